@@ -27,7 +27,7 @@ func isHopByHop(name string, header http.Header) bool {
 // isForGateway covers the request headers that stop at the gateway.
 func isForGateway(name string) bool {
 	switch name {
-	case "Authorization", "Cookie", "Origin", "Accept", "Accept-Encoding", "Expect", "Range",
+	case "Authorization", "Cookie", "Origin", "Accept", "Accept-Encoding", "Expect", "Range", wire.HeaderClient,
 		// These make some frameworks act on another method or path than the one checked.
 		"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url":
 		return true

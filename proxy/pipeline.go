@@ -72,6 +72,9 @@ func (x *exchange) prepare() {
 		Caller: x.Caller, Endpoint: x.Endpoint,
 		Limits: wire.Limits{MessageBytes: x.settings.MessageBytes, Budget: &x.proxy.budget},
 	}
+	if modern {
+		x.request.Conversation = x.namedClient()
+	}
 	x.call = match.CallOf(x.Message)
 	x.ctx = x.proxy.telemetry.Trace(x.ctx, &x.Record)
 }

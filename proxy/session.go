@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"strings"
 
 	"mcp-gateway/internal/seal"
@@ -25,6 +27,18 @@ func (x *exchange) openSession() error {
 	}
 	x.request.Session = &session
 	return nil
+}
+
+// namedClient returns the conversation of a connect process, or "". It holds only
+// for one caller and endpoint, so that knowing the name gives nothing away.
+func (x *exchange) namedClient() string {
+	name := x.r.Header.Get(wire.HeaderClient)
+	if name == "" {
+		return ""
+	}
+	x.out.w.Header().Set(wire.HeaderClient, name)
+	sum := sha256.Sum256([]byte(x.Endpoint + "\x00" + x.Caller.Owner() + "\x00" + name))
+	return hex.EncodeToString(sum[:])
 }
 
 // staysHome reports whether the request is about the session itself, which no

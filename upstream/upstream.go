@@ -44,8 +44,8 @@ type Request struct {
 	Session *Session
 	// Target, when set, is the only target of a pool that may get the request.
 	Target string
-	// Conversation is set on the modern requests made for one legacy client, so
-	// that a legacy server behind them gives that client a session of its own.
+	// Conversation is set on the modern requests of one legacy client or one connect
+	// process, so that a legacy server behind them gives it a session of its own.
 	Conversation string
 	// Fresh asks that no cache answer.
 	Fresh  bool
@@ -95,14 +95,15 @@ func (r *Request) Derive(method string, params wire.Value) *Request {
 		return wire.IsMirrored(name) || name == wire.HeaderLastEvent
 	})
 	if r.Modern {
-		var capabilities wire.Value
-		if r.Message != nil {
-			capabilities = r.Message.Capabilities
+		// A legacy server's session goes by both, so they stay the client's own.
+		capabilities, info := wire.EmptyObject(), Implementation()
+		if m := r.Message; m != nil && m.Version != nil {
+			capabilities, info = m.Capabilities.Or(capabilities), m.Meta.Get(wire.MetaClientInfo)
 		}
 		params = params.With(wire.Object{
 			wire.MetaVersion:      wire.String(wire.ModernVersion),
-			wire.MetaCapabilities: capabilities.Or(wire.EmptyObject()),
-			wire.MetaClientInfo:   Implementation(),
+			wire.MetaCapabilities: capabilities,
+			wire.MetaClientInfo:   info,
 		}.Value(), "_meta")
 	}
 	return derived.WithMessage(wire.NewRequest(wire.String("mcp-gateway-"+rand.Text()[:10]), method, params))

@@ -151,6 +151,7 @@ type RateLimit struct {
 type Sessions struct {
 	IdleTimeout  time.Duration `yaml:"idle_timeout,filled"`
 	InputTimeout time.Duration `yaml:"input_timeout,filled"`
+	Linger       time.Duration `yaml:"linger,filled"`
 	Max          int           `yaml:"max,filled"`
 }
 
@@ -191,7 +192,7 @@ type Log struct {
 func (c *Config) setDefaults() {
 	*c = Config{
 		Listen:   []Address{"127.0.0.1:8080"},
-		Sessions: Sessions{IdleTimeout: 30 * time.Minute, InputTimeout: 10 * time.Minute, Max: 10_000},
+		Sessions: Sessions{IdleTimeout: 30 * time.Minute, InputTimeout: 10 * time.Minute, Linger: 10 * time.Second, Max: 10_000},
 		Cache:    Cache{Bytes: 64 << 20},
 		Streams:  Streams{KeepAlive: 15 * time.Second, WriteTimeout: 20 * time.Second},
 		Limits: Limits{

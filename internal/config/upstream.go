@@ -30,6 +30,7 @@ type Upstream struct {
 	Path      string        `yaml:"path,filled"`
 	Timeout   time.Duration `yaml:"timeout,filled"`
 	Cache     Caching       `yaml:"cache"`
+	Share     string        `yaml:"share" oneof:"client user"`
 
 	Headers         map[string]string `yaml:"headers"`
 	IdentityHeaders map[string]string `yaml:"identity_headers"`
@@ -106,7 +107,7 @@ func newUpstream() *Upstream {
 
 func (u *Upstream) setDefaults() {
 	*u = Upstream{
-		Era: "auto", Transport: "auto", Path: "/mcp", Timeout: 5 * time.Minute, Cache: Caching{Enabled: true},
+		Era: "auto", Transport: "auto", Path: "/mcp", Timeout: 5 * time.Minute, Cache: Caching{Enabled: true}, Share: "client",
 		Balance: "round_robin", Health: Health{Interval: 10 * time.Second, Timeout: 5 * time.Second, Failures: 3},
 		IdleTimeout: 4 * time.Second, MaxProcesses: 32,
 	}
@@ -142,16 +143,16 @@ func (l *loader) checkUpstreams() {
 			l.allowOnly(at, "a merge", "merge")
 			l.checkMerge(at, upstream, name)
 		case u.Command != "":
-			l.allowOnly(at, "a command", "command", "args", "env", "dir", "max_processes", "transport", "path", "era", "timeout", "cache")
+			l.allowOnly(at, "a command", "command", "args", "env", "dir", "max_processes", "transport", "path", "era", "timeout", "cache", "share")
 			l.placeCommand(u)
 		case u.Targets != nil && u.Transport == "stdio":
-			l.allowOnly(at, "a stdio target", "targets", "max_processes", "transport", "era", "timeout", "cache")
+			l.allowOnly(at, "a stdio target", "targets", "max_processes", "transport", "era", "timeout", "cache", "share")
 			if len(u.Targets) > 1 || !localnet.IsLocal(string(u.Targets[0].URL)) {
 				l.report(at.child("transport"), "stdio needs a command, or one unix: or npipe: target")
 			}
 		case u.Targets != nil:
 			l.allowOnly(at, "targets", "targets", "path", "headers", "identity_headers", "oauth", "tls", "balance", "health",
-				"idle_timeout", "transport", "era", "timeout", "cache")
+				"idle_timeout", "transport", "era", "timeout", "cache", "share")
 			l.checkTargets(at, u)
 		case !has("targets") && !has("command") && !has("merge"):
 			l.report(at, "needs one of targets, command and merge")

@@ -75,6 +75,10 @@ const (
 	HeaderLastEvent   = "Last-Event-Id"
 )
 
+// HeaderClient carries the random name that a connect process gives itself, since a
+// modern request does not say which process sent it. A gateway echoes it.
+const HeaderClient = "Mcp-Gateway-Client"
+
 // Media types of the transport.
 const (
 	MediaJSON   = "application/json"

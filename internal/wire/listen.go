@@ -73,7 +73,8 @@ func (f Filter) Intersect(g Filter) Filter {
 	}
 }
 
-// Admits reports whether the filter asks for a notification.
+// Admits reports whether the filter asks for a notification. To follow a resource
+// is to follow its sub-resources too.
 func (f Filter) Admits(m *Message) bool {
 	switch m.Method {
 	case NotifyToolsChanged:
@@ -83,7 +84,11 @@ func (f Filter) Admits(m *Message) bool {
 	case NotifyResourcesChanged:
 		return f.ResourcesChanged
 	case NotifyResourceUpdated:
-		return contains(f.Resources, m.Params.Get("uri").Str())
+		for uri := range Enclosing(m.Params.Get("uri").Str()) {
+			if contains(f.Resources, uri) {
+				return true
+			}
+		}
 	case NotifyTask:
 		return contains(f.Tasks, m.Params.Get("taskId").Str())
 	}

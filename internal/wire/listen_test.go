@@ -38,3 +38,17 @@ func TestFilterAdmitsOnlyWhatItAsksFor(t *testing.T) {
 		t.Errorf("got %s", got.Raw)
 	}
 }
+
+func TestFilterAdmitsSubResources(t *testing.T) {
+	f := filter(`{"resourceSubscriptions":["file:///dir","db://t/",""]}`)
+	for uri, want := range map[string]bool{
+		"file:///dir": true, "file:///dir/": true, "file:///dir/a/b": true, "file:///dir#top": true, "file:///dir?rev=../2": true,
+		"file:///dir/a..b": true, "db://t/row": true,
+		"file:///directory": false, "file:///": false, "db://t": false, "/other": false,
+		"file:///dir/../secret": false, "file:///dir/%2e%2E%2Fsecret": false, `file:///dir/..\secret`: false,
+	} {
+		if f.Admits(NewRequest(nil, NotifyResourceUpdated, Object{"uri": String(uri)}.Value())) != want {
+			t.Errorf("%s: want %t", uri, want)
+		}
+	}
+}

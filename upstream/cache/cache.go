@@ -83,7 +83,10 @@ func (c *cache) notice(m *wire.Message) {
 	case wire.NotifyToolsChanged, wire.NotifyPromptsChanged, wire.NotifyResourcesChanged:
 		c.invalidate(m.Method)
 	case wire.NotifyResourceUpdated:
-		c.store.counter(c.opts.Name, m.Method, m.Params.Get("uri").Str()).Add(1)
+		// The result of a read may hold the resource's sub-resources.
+		for uri := range wire.Enclosing(m.Params.Get("uri").Str()) {
+			c.store.counter(c.opts.Name, m.Method, uri).Add(1)
+		}
 	}
 	// A client answers this error by listing the tools again.
 	if m.Error != nil && m.ErrorCode() == wire.CodeHeaderMismatch {

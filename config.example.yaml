@@ -49,6 +49,10 @@ upstreams:
       - sql-us
       - {upstream: files, prefix: fs, tools: ["read_*"]}
 
+# A denied, limited or failed call is answered with status 200, which every client
+# survives. The default, status, answers 403, 429 or 502. An endpoint may set its own.
+refusals: in_band
+
 # When left out: /NAME/mcp for each upstream, and /mcp if there is only one.
 endpoints:
   /mcp:

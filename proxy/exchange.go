@@ -29,6 +29,7 @@ type exchange struct {
 	cancel   context.CancelCauseFunc
 
 	admitted bool
+	relayed  bool       // it has passed every check, so a failure is the upstream's
 	lease    wire.Lease // holds the body
 	request  upstream.Request
 	call     match.Call

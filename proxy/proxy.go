@@ -50,6 +50,8 @@ type Endpoint struct {
 	Auth *auth.Authenticator
 	// OpenWhenLocal admits anyone who can open the socket or pipe.
 	OpenWhenLocal bool
+	// InBand answers refused and failed calls with status 200.
+	InBand bool
 	// Access and RateLimits are nil without rules.
 	Access     *auth.Access
 	RateLimits *ratelimit.Limiter
@@ -64,6 +66,7 @@ type Endpoint struct {
 type Backend struct {
 	Upstream upstream.Upstream
 	Tools    *catalog.Catalog
+	IsMerge  bool
 }
 
 // Proxy serves the front door. It outlives its settings, and so do its streams.

@@ -28,6 +28,7 @@ func (x *exchange) relay() error {
 		x.out.keepAliveIn(x.settings.KeepAlive) // so that no load balancer cuts a slow tool
 	}
 
+	x.relayed = true
 	reply, err := x.endpoint.Backends[x.Upstream].Upstream.Send(x.ctx, &x.request)
 	if err != nil {
 		return err

@@ -106,7 +106,8 @@ func (o *responder) sendEvent(event wire.Event) error {
 // sendMessage sends a reply that is not a stream: as JSON or, if the keep-alive
 // has begun a stream meanwhile, as that stream's last event.
 func (o *responder) sendMessage(reply *upstream.Reply) error {
-	if o.claim() {
+	form := o.x.formOfReply(reply)
+	if form == withStatus && o.claim() {
 		return o.sendJSON(reply)
 	}
 	if err := reply.Whole(); err != nil {
@@ -116,11 +117,18 @@ func (o *responder) sendMessage(reply *upstream.Reply) error {
 	if answer == nil || answer.Kind != wire.Response {
 		return upstream.Unanswered()
 	}
-	if answer.ID.IsNothing() { // the HTTP status, which would have told the client, is gone
-		answer = answer.With(o.x.requestID(), "id")
+	if o.claim() {
+		return o.sendAsOK(reply, form)
 	}
 	o.x.Answer = answer
-	return o.sendEvent(wire.MessageEvent(answer))
+	return o.sendEvent(wire.MessageEvent(o.x.shape(answer, form)))
+}
+
+// sendAsOK sends a failure under status 200. The log and the metrics get it as it was.
+func (o *responder) sendAsOK(failure *upstream.Reply, form errorForm) error {
+	err := o.sendJSON(&upstream.Reply{Status: http.StatusOK, Header: failure.Header, Message: o.x.shape(failure.Message, form)})
+	o.x.Status, o.x.Answer = failure.Status, failure.Message
+	return err
 }
 
 // claim reports whether the reply can still be JSON, and makes it so.
@@ -157,14 +165,18 @@ func (o *responder) sendJSON(reply *upstream.Reply) error {
 }
 
 func (o *responder) sendRefusal(refusal *wire.Refusal) {
-	x, id := o.x, o.x.requestID()
+	x, id, form := o.x, o.x.requestID(), o.x.formOfRefusal(refusal)
 	if o.claim() {
 		if refusal.Reason == wire.ReasonUnknownSession {
 			id = nil // with an id, the Go client takes it for an answer and misses the expiry
 		}
 		status, answer := refusal.Answer(id)
 		maps.Copy(o.w.Header(), refusal.Header)
-		_ = o.sendJSON(&upstream.Reply{Status: status, Message: answer})
+		if reply := (&upstream.Reply{Status: status, Message: answer}); form == withStatus {
+			_ = o.sendJSON(reply)
+		} else {
+			_ = o.sendAsOK(reply, form)
+		}
 		return
 	}
 	o.abortIfBroken()
@@ -176,7 +188,7 @@ func (o *responder) sendRefusal(refusal *wire.Refusal) {
 		x.Refusal, answer = nil, wire.NewListenResult(id)
 	}
 	x.Answer = answer
-	_ = o.sendEvent(wire.MessageEvent(answer))
+	_ = o.sendEvent(wire.MessageEvent(x.shape(answer, form)))
 }
 
 // abortIfBroken cuts the connection under half a JSON body, so that the client

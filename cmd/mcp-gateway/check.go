@@ -28,6 +28,9 @@ func checkCommand() *cobra.Command {
 				fmt.Fprintln(os.Stderr, "warning:", warning)
 			}
 			fmt.Print(c.Summary())
+			for _, suggestion := range c.Suggestions() {
+				fmt.Println("suggestion:", suggestion)
+			}
 			if !probe {
 				return nil
 			}

@@ -15,6 +15,9 @@ auth:
 # With the same key, any replica continues any session.
 seal_keys: ["${file:secrets/seal-key}"]
 
+# Some clients drop their whole connection at a 403, 429 or 502.
+refusals: in_band
+
 upstreams:
   tools:
     targets: [http://tools:8080/mcp]

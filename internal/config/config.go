@@ -29,6 +29,7 @@ type Config struct {
 	Import         []Path               `yaml:"import"`
 	Upstreams      map[string]*Upstream `yaml:"upstreams"`
 	Endpoints      map[string]*Endpoint `yaml:"endpoints,filled"`
+	Refusals       string               `yaml:"refusals" oneof:"status in_band"`
 	SealKeys       []string             `yaml:"seal_keys"`
 	Sessions       Sessions             `yaml:"sessions"`
 	Redis          Redis                `yaml:"redis"`
@@ -108,6 +109,8 @@ type Endpoint struct {
 	Routes     []Route     `yaml:"routes"`
 	Access     []Rule      `yaml:"access,filled"`
 	RateLimits []RateLimit `yaml:"rate_limits"`
+	// Refusals is empty if neither the endpoint nor the top level sets it, which means status.
+	Refusals string `yaml:"refusals" oneof:"status in_band"`
 
 	at key
 }

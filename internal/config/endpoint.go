@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"regexp"
@@ -32,6 +33,7 @@ func (l *loader) checkEndpoints(imported string) {
 			l.report(at, "needs an upstream, or routes")
 		}
 		e.at, endpoints[clean] = at, e
+		e.Refusals = cmp.Or(e.Refusals, c.Refusals)
 		l.checkRules(at, e)
 	}
 	c.Endpoints = endpoints

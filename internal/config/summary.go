@@ -32,6 +32,17 @@ func (c *Config) Summary() string {
 	return text.String()
 }
 
+// Suggestions are for check alone. Unlike warnings, they are not logged at each start.
+func (c *Config) Suggestions() (suggestions []string) {
+	for _, path := range slices.Sorted(maps.Keys(c.Endpoints)) {
+		if e := c.Endpoints[path]; e.Refusals == "" && len(e.Access)+len(e.RateLimits) > 0 {
+			suggestions = append(suggestions, "the endpoint "+path+" can refuse a call with 403 or 429, at which some clients "+
+				"drop their whole connection: set refusals: in_band, or refusals: status to keep it so")
+		}
+	}
+	return suggestions
+}
+
 func (a *Auth) summary() string {
 	switch {
 	case a == nil:

@@ -29,7 +29,9 @@ func (a *assembly) frontDoor() (proxy.Settings, error) {
 		if err != nil {
 			return settings, fmt.Errorf("endpoints.%s: %w", path, err)
 		}
-		endpoint := &proxy.Endpoint{Auth: authenticator, OpenWhenLocal: e.Auth == nil, Backends: map[string]proxy.Backend{}}
+		endpoint := &proxy.Endpoint{
+			Auth: authenticator, OpenWhenLocal: e.Auth == nil, InBand: e.Refusals == "in_band", Backends: map[string]proxy.Backend{},
+		}
 		a.addRoutes(endpoint, e)
 		a.addRules(endpoint, path, e)
 		settings.Endpoints[path] = endpoint
@@ -43,6 +45,7 @@ func (a *assembly) addRoutes(endpoint *proxy.Endpoint, e *config.Endpoint) {
 			endpoint.Backends[name] = proxy.Backend{
 				Upstream: tasks.New(tasks.Options{Next: s, Name: name, Keys: a.keys, Leaf: a.leaf}),
 				Tools:    s.tools,
+				IsMerge:  s.merge != nil,
 			}
 		}
 	}

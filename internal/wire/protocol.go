@@ -65,6 +65,9 @@ const (
 	MetaProgressToken = "progressToken"
 )
 
+// MetaError is the gateway's own key, for the error that a tool's result stands for.
+const MetaError = "mcp-gateway/error"
+
 // Headers of the transport, in the form that net/http keeps them.
 const (
 	HeaderVersion     = "Mcp-Protocol-Version"

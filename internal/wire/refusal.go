@@ -47,6 +47,18 @@ const (
 	ReasonShuttingDown        Reason = "shutting_down"
 )
 
+// NeedsStatus reports whether a client acts on the reason's HTTP status, or the
+// specification requires that status, so that it is never answered in band.
+func (r Reason) NeedsStatus() bool {
+	switch r {
+	case ReasonNoToken, ReasonBadToken, ReasonInsufficientScope, ReasonUnknownSession,
+		ReasonInvalidMessage, ReasonMissingMeta, ReasonHeaderMismatch, ReasonUnsupportedVersion:
+		return true
+	default:
+		return false
+	}
+}
+
 // Verdict is how a refusal looks on the wire.
 type Verdict struct{ Status, Code int }
 
@@ -160,6 +172,17 @@ func (r *Refusal) Answer(id Value) (status int, answer *Message) {
 	data := Object{"reason": String(string(r.Reason))}
 	maps.Copy(data, r.Data)
 	return verdict.Status, NewError(id, verdict.Code, text, data.Value())
+}
+
+// AsToolError returns an error response as a tool's result marked isError. A model
+// reads its text, and a program finds the whole error in _meta.
+func AsToolError(failure *Message, modern bool) *Message {
+	text := Object{"type": String("text"), "text": String(failure.Error.Get("message").Str())}
+	result := Object{"content": Array(text.Value()), "isError": Bool(true), "_meta": Object{MetaError: failure.Error}.Value()}
+	if modern {
+		result["resultType"] = String("complete")
+	}
+	return NewResult(failure.ID, result.Value())
 }
 
 // AsRefusal returns the refusal in err. Any other error is an upstream's failure.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"mcp-gateway/internal/cause"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -21,20 +22,28 @@ type prober struct {
 	// keepsSessions is set for a server that refuses DELETE. It gets no more
 	// initialize, and its refusal of server/discover has to show that it is up.
 	keepsSessions bool
+	// refusesWith500 is set for a server that answers server/discover with 500, and yet serves initialize.
+	refusesWith500 bool
 }
 
 func (p *prober) run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, wire.ReasonUpstreamTimeout.Refuse("no answer to a probe in %s", p.timeout))
 	defer cancel()
 	req := upstream.Own(wire.MethodDiscover, wire.Limits{MessageBytes: probeMessageBytes})
+	got500 := false
 	if !p.legacy || p.keepsSessions {
-		if served, err := p.ask(ctx, req); served || err != nil || p.keepsSessions {
+		served, err := p.ask(ctx, req)
+		switch got500 = cause.MayBeUnknownMethod(nil, err); {
+		case got500 && p.keepsSessions && p.refusesWith500:
+			return nil
+		case !got500 && (served || err != nil || p.keepsSessions):
 			return err
 		}
 	}
 
 	req.Modern, req.Header = false, http.Header{}
 	served, err := p.ask(ctx, req.Derive(wire.MethodInitialize, upstream.InitializeParams(wire.EmptyObject())))
+	p.refusesWith500 = got500 && served
 	if p.legacy = served; err == nil && !served {
 		return fmt.Errorf("the server refuses both %s and %s", wire.MethodDiscover, wire.MethodInitialize)
 	}
@@ -59,7 +68,7 @@ func (p *prober) ask(ctx context.Context, req *upstream.Request) (served bool, e
 	}
 	switch {
 	case reply.Status >= http.StatusInternalServerError:
-		return false, fmt.Errorf("the server answered a probe with %d", reply.Status)
+		return false, fmt.Errorf("the server answered a probe with %d: %w", reply.Status, &cause.StatusError{Status: reply.Status, Body: http.StatusText(reply.Status)})
 	case upstream.IsGuarded(reply.Status):
 		// A probe speaks for no user, so a server may be well and still refuse it.
 		return true, nil

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/cause"
 	"mcp-gateway/internal/status"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -74,6 +75,8 @@ func (t *Target) send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	t.inFlight.Add(1)
 	reply, err := t.opts.Server.Send(ctx, req)
 	switch {
+	case cause.MayBeUnknownMethod(nil, err) && req.IsCall() && req.Method() != wire.MethodInitialize && req.Method() != wire.MethodCallTool:
+		// Only of these two is it safe to assume that the server knows them.
 	case isFailure(reply, err) && (ctx.Err() == nil || wire.HasReason(err, wire.ReasonUpstreamTimeout)):
 		t.fail(reply, err)
 	case err == nil && t.suspect.Load():
@@ -98,6 +101,9 @@ func (t *Target) send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 func isFailure(reply *upstream.Reply, err error) bool {
 	if err == nil {
 		return http.StatusBadGateway <= reply.Status && reply.Status <= http.StatusGatewayTimeout
+	}
+	if cause.IsNoCredentials(err) {
+		return false
 	}
 	reason := wire.AsRefusal(err).Reason
 	return reason == wire.ReasonUpstreamFailed || reason == wire.ReasonUpstreamUnavailable || reason == wire.ReasonUpstreamTimeout
@@ -168,7 +174,10 @@ func (t *Target) watch(ctx context.Context) {
 		case err == nil:
 			t.readmit(false)
 		case t.healthy.Load():
-			t.fail(nil, err)
+			// A probe that the gateway itself could not send says nothing of the server.
+			if !cause.IsNoCredentials(err) && !wire.HasReason(err, wire.ReasonOverloaded) {
+				t.fail(nil, err)
+			}
 		default:
 			t.mu.Lock()
 			wait = t.nextBackoff()

@@ -43,7 +43,9 @@ func TestEraIsReadFromEachKindOfAnswerToDiscover(t *testing.T) {
 		"401":                  {plain(401), "unknown"},
 		"403":                  {plain(403), "unknown"},
 		"429":                  {plain(429), "unknown"},
-		"500":                  {func(c *harness.Call) { c.Fail(500, -32603, "oops") }, "unknown"},
+		"500":                  {func(c *harness.Call) { c.Fail(500, -32603, "oops") }, "legacy"},
+		"plain 500":            {plain(500), "legacy"},
+		"plain 503":            {plain(503), "unknown"},
 		"a cut connection":     {(*harness.Call).Abort, "unknown"},
 	} {
 		t.Run(name, func(t *testing.T) {

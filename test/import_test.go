@@ -23,7 +23,7 @@ func TestImportServesEachServerAndPrintsAConfigThatWorks(t *testing.T) {
 			"my tools": {"command": %q, "envFile": "${workspaceFolder}/.env"}, // a comment
 			"docs": {"type": "http", "url": %q, "headers": {"X-Key": "${env:API_KEY}"}},
 			"off": {"command": "none", "disabled": true},
-			"old": {"type": "sse", "url": "http://localhost/sse"},
+			"old": {"type": "ws", "url": "ws://localhost/mcp"},
 		}}`, childBinary(t), up.Target)},
 	})
 	harness.Eventually(t, "the client config", func() bool { return strings.HasSuffix(strings.TrimSpace(g.Stdout()), "\n}") })
@@ -49,7 +49,7 @@ func TestImportServesEachServerAndPrintsAConfigThatWorks(t *testing.T) {
 	for _, name := range []string{"off", "old"} {
 		harness.CallTool("echo", "{}").Bearer(token).Send(t, g.URL+"/"+name+"/mcp").WantStatus(http.StatusNotFound)
 	}
-	if !strings.Contains(g.Stderr(), "deprecated HTTP+SSE") {
+	if !strings.Contains(g.Stderr(), "left out: its type is") {
 		t.Errorf("no warning in\n%s", g.Stderr())
 	}
 }

@@ -61,7 +61,7 @@ func checkListenAddress(address Address, taken []Address) error {
 	case port != "0" && slices.Contains(taken, address):
 		return errors.New(string(address) + " is listened on twice")
 	}
-	return nil
+	return localnet.CheckListen(string(address))
 }
 
 func (l *loader) checkOrigin() {

@@ -61,6 +61,10 @@ func importedUpstream(server serverlist.Server) *Upstream {
 	if server.URL != "" {
 		u.Targets = []Target{{URL: Address(server.URL), Weight: 1}}
 		u.Health.Interval = 0 // a laptop should not poll other people's services
+		u.ThirdParty = true
+	}
+	if server.SSE {
+		u.Transport = "sse"
 	}
 	return u
 }

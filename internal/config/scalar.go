@@ -23,7 +23,7 @@ import (
 type (
 	// Path is an absolute path.
 	Path string
-	// Address is a URL, host:port, npipe:NAME, or unix: and an absolute path.
+	// Address is a URL, host:port, npipe:NAME, unix:@NAME, or unix: and an absolute path.
 	Address string
 	// File is the content of the file that a key names.
 	File []byte
@@ -165,7 +165,7 @@ func (l *loader) resolve(path string) string {
 }
 
 func (l *loader) address(text string) Address {
-	if path, ok := strings.CutPrefix(text, localnet.SocketPrefix); ok && path != "" {
+	if path, ok := strings.CutPrefix(text, localnet.SocketPrefix); ok && path != "" && !localnet.IsAbstract(text) {
 		return Address(localnet.SocketPrefix + l.resolve(path))
 	}
 	return Address(text)

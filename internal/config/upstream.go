@@ -26,7 +26,7 @@ type Upstream struct {
 	Merge   []Member `yaml:"merge,filled"`
 
 	Era       string        `yaml:"era" oneof:"auto modern legacy"`
-	Transport string        `yaml:"transport" oneof:"auto stdio local-http framed-stdio h2-stdio"`
+	Transport string        `yaml:"transport" oneof:"auto stdio local-http framed-stdio h2-stdio sse"`
 	Path      string        `yaml:"path,filled"`
 	Timeout   time.Duration `yaml:"timeout,filled"`
 	Cache     Caching       `yaml:"cache"`
@@ -44,6 +44,9 @@ type Upstream struct {
 	Env          map[string]string `yaml:"env"`
 	Dir          Path              `yaml:"dir"`
 	MaxProcesses int               `yaml:"max_processes,filled"`
+
+	// ThirdParty is set for a remote server that was imported.
+	ThirdParty bool
 }
 
 // Target is one server of a pool.
@@ -122,6 +125,9 @@ func (o *OAuth) setDefaults() { o.Grant = "client_credentials" }
 // IsStdio reports whether the server is reached as a child process is.
 func (u *Upstream) IsStdio() bool { return u.Command != "" || u.Transport == "stdio" }
 
+// IsSSE reports whether the targets speak the deprecated HTTP+SSE transport.
+func (u *Upstream) IsSSE() bool { return u.Transport == "sse" }
+
 // Header returns the static headers.
 func (u *Upstream) Header() http.Header {
 	header := http.Header{}
@@ -144,7 +150,9 @@ func (l *loader) checkUpstreams() {
 			l.checkMerge(at, upstream, name)
 		case u.Command != "":
 			l.allowOnly(at, "a command", "command", "args", "env", "dir", "max_processes", "transport", "path", "era", "timeout", "cache", "share")
-			l.placeCommand(u)
+			if l.placeCommand(u); u.IsSSE() {
+				l.report(at.child("transport"), "sse needs targets")
+			}
 		case u.Targets != nil && u.Transport == "stdio":
 			l.allowOnly(at, "a stdio target", "targets", "max_processes", "transport", "era", "timeout", "cache", "share")
 			if len(u.Targets) > 1 || !localnet.IsLocal(string(u.Targets[0].URL)) {
@@ -182,7 +190,15 @@ func (l *loader) placeCommand(u *Upstream) {
 }
 
 func (l *loader) checkTargets(at key, u *Upstream) {
-	if u.Transport != "auto" {
+	switch {
+	case u.IsSSE() && u.Era == "modern":
+		l.report(at.child("era"), "modern does not go with transport sse, which only legacy servers speak")
+	case u.IsSSE():
+		u.Era = "legacy"
+		if !l.has(at.child("path")) {
+			u.Path = "/sse"
+		}
+	case u.Transport != "auto":
 		l.report(at.child("transport"), "%s needs a command", u.Transport)
 	}
 	for i, target := range u.Targets {

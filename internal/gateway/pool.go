@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"mcp-gateway/internal/config"
+	"mcp-gateway/internal/httpsse"
 	"mcp-gateway/internal/localnet"
 	"mcp-gateway/routing"
 	"mcp-gateway/upstream"
@@ -32,21 +33,34 @@ func (a *assembly) buildPool(own *holder, s *stack, u *config.Upstream) (upstrea
 	s.personal = creds.Personal()
 
 	pool := routing.PoolOptions{LeastInFlight: u.Balance == "least_in_flight", OnRetry: func() { g.telemetry.Retried(s.name) }}
+	var sse httpsse.Options
+	if c := a.config; u.IsSSE() {
+		sse = httpsse.Options{Name: s.name, IdleTimeout: c.Sessions.IdleTimeout, KeepAlive: c.Streams.KeepAlive, Limits: a.limits(), Log: s.log}
+	}
 	seen := map[string]int{}
 	for _, t := range u.Targets {
 		name := publicName(string(t.URL))
 		if seen[name]++; seen[name] > 1 {
 			name += "#" + strconv.Itoa(seen[name])
 		}
-		key := fingerprint(credentialsKey, name, t.URL, u.Path, u.Headers, u.IdleTimeout, u.Health, u.Era)
+		key := fingerprint(credentialsKey, name, t.URL, u.Path, u.Headers, u.IdleTimeout, u.Health, u.Era,
+			u.Transport, u.ThirdParty, sse.IdleTimeout, sse.KeepAlive, sse.Limits.MessageBytes)
 		kept, err := g.targets.take(own, key, func(own *holder) (*target, error) {
-			server, err := remote.New(remote.Options{Address: string(t.URL), Path: u.Path, Header: u.Header(), TLS: u.TLS.Config, IdleTimeout: u.IdleTimeout})
+			server, err := remote.New(remote.Options{
+				Address: string(t.URL), Path: u.Path, Header: u.Header(), TLS: u.TLS.Config, IdleTimeout: u.IdleTimeout,
+				ThirdParty: u.ThirdParty, Personal: creds.Personal(),
+			})
 			if err != nil {
 				return nil, err
 			}
 			own.onRelease(server.Close)
 			transport, _, _ := strings.Cut(name, ":")
 			built := &target{server: creds.Wrap(server)}
+			if u.IsSSE() {
+				sessions := httpsse.New(server, sse)
+				own.onRelease(sessions.Close)
+				built.server, transport = creds.Wrap(sessions), u.Transport
+			}
 			built.Target = routing.NewTarget(routing.TargetOptions{
 				Name: name, Transport: transport, Server: built.server, Legacy: u.Era == "legacy", Log: s.log,
 				Failures: u.Health.Failures, ProbeInterval: u.Health.Interval, ProbeTimeout: u.Health.Timeout,

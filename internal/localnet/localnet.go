@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 )
@@ -22,6 +23,20 @@ const (
 // IsLocal reports whether address is unix:PATH or npipe:NAME.
 func IsLocal(address string) bool {
 	return strings.HasPrefix(address, SocketPrefix) || strings.HasPrefix(address, PipePrefix)
+}
+
+// IsAbstract reports whether address is unix:@NAME, which on Linux is a socket without a file.
+func IsAbstract(address string) bool {
+	return runtime.GOOS == "linux" && strings.HasPrefix(address, SocketPrefix+"@")
+}
+
+// CheckListen refuses an abstract socket, since a local listener counts on its
+// file's permissions to keep other users out.
+func CheckListen(address string) error {
+	if IsAbstract(address) {
+		return fmt.Errorf("%s is an abstract socket, which any user can connect to: listen on a socket file, or on a port", address)
+	}
+	return nil
 }
 
 // AddressOf returns the address of a socket's or a pipe's bare path.
@@ -48,6 +63,9 @@ func Dial(ctx context.Context, address string) (net.Conn, error) {
 func Listen(ctx context.Context, address string) (net.Listener, error) {
 	if name, isPipe := strings.CutPrefix(address, PipePrefix); isPipe {
 		return listenPipe(name)
+	}
+	if err := CheckListen(address); err != nil {
+		return nil, err
 	}
 	path := strings.TrimPrefix(address, SocketPrefix)
 	if err := removeStale(ctx, path); err != nil {

@@ -56,19 +56,15 @@ func (e *entry) read(value wire.Value) (server Server, served bool) {
 	case "http", "streamablehttp", "remote":
 		server, served = e.remote(true)
 	case "sse":
-		e.warnSSE("its type is sse")
+		server, served = e.remote(true)
+		server.SSE = true
 	default:
-		e.warn(e.name, "left out: its type is %s, and only stdio and http can be served", wire.Quote(kind))
+		e.warn(e.name, "left out: its type is %s, and only stdio, http and sse can be served", wire.Quote(kind))
 	}
 	if served {
 		e.warnUnread()
 	}
 	return server, served
-}
-
-func (e *entry) warnSSE(sign string) {
-	e.warn(e.name, `left out: %s, the deprecated HTTP+SSE transport, which the gateway does not speak; `+
-		`give the server's Streamable HTTP URL (often /mcp) with "type": "http"`, sign)
 }
 
 func (e *entry) warnUnread() {
@@ -127,8 +123,7 @@ func (e *entry) remote(declared bool) (Server, bool) {
 		e.warn(e.name, "left out: its url is not an http or https URL")
 		return Server{}, false
 	case !declared && strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/sse"):
-		e.warnSSE("its url ends in /sse")
-		return Server{}, false
+		s.SSE = true
 	}
 	for name, value := range e.table("headers") {
 		if value = strings.TrimSpace(value); !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {

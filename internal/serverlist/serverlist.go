@@ -31,6 +31,8 @@ type Server struct {
 	Dir     string
 	URL     string
 	Headers map[string]string
+	// SSE means that the URL speaks the deprecated HTTP+SSE transport.
+	SSE bool
 }
 
 // reader gathers a file's servers, and all of its faults.

@@ -42,6 +42,9 @@ func oneLine(s Server) string {
 		}
 		return o.Value()
 	}
+	if s.SSE {
+		return s.Name + " " + s.URL + " by SSE"
+	}
 	if s.URL != "" {
 		return s.Name + " " + s.URL + " " + string(object(s.Headers))
 	}
@@ -69,13 +72,14 @@ func TestClientsLists(t *testing.T) {
 			text: `{"mcpServers": {
 				"api": {"type": "http", "url": "${BASE:-https://api.example.com}/mcp", "headers": {"authorization": "Bearer ${TOKEN}"}, "headersHelper": "x"},
 				"db": {"type": "stdio", "command": "db", "args": ["${EMPTY:-fallback}", "${EMPTY}", "$5 ${open"], "env": {}},
-				"old": {"type": "sse", "url": "https://old.example.com/${UNSET}"},
+				"old": {"type": "sse", "url": "https://old.example.com/events"},
 				"socket": {"type": "ws", "url": "wss://example.com"}}}`,
 			want: []string{
 				`api https://api.example.com/mcp {"Authorization":"Bearer s3cret ${NOT_AGAIN}"}`,
 				`db ["db","fallback","","$5 ${open"] {} in $DIR`,
+				`old https://old.example.com/events by SSE`,
 			},
-			warnings: []string{`"api": the key "headershelper" has no effect`, `"old": left out: its type is sse, the deprecated HTTP+SSE`, `"socket": left out: its type is "ws"`},
+			warnings: []string{`"api": the key "headershelper" has no effect`, `"socket": left out: its type is "ws"`},
 		},
 		"Claude Code's own file": {
 			path: "home/.claude.json",
@@ -103,9 +107,9 @@ func TestClientsLists(t *testing.T) {
 				"new": {"type": "streamable-http", "url": "http://localhost:3000/sse"}}}`,
 			want: []string{
 				`line ["npx","-y","a server","","last"] {} in $DIR`, `spaced ["$DIR/my tools/run"] {} in $DIR`, `missing ["/no such/run"] {} in $DIR`,
-				`home ["/home/u/bin/s","/home/u/x"] {} in /home/u`, `on https://example.com/mcp {}`, `new http://localhost:3000/sse {}`,
+				`home ["/home/u/bin/s","/home/u/x"] {} in /home/u`, `on https://example.com/mcp {}`,
+				`old http://localhost:3000/sse/?key=1 by SSE`, `new http://localhost:3000/sse {}`,
 			},
-			warnings: []string{`"old": left out: its url ends in /sse, the deprecated HTTP+SSE`},
 		},
 		"VS Code": {
 			path: ".vscode/mcp.json", files: map[string]string{".env": "A=file\nB=file\n"},

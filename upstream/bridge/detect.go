@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"mcp-gateway/internal/cause"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -136,6 +137,21 @@ func (d *detector) join(ctx context.Context, req *upstream.Request) *probe {
 // ask concludes nothing from a failure, nor from a refusal of the sender.
 func (d *detector) ask(ctx context.Context, discover *upstream.Request) eras {
 	reply, err := d.bridge.pass(ctx, discover)
+	if cause.MayBeUnknownMethod(reply, err) {
+		if reply != nil {
+			reply.Close()
+		}
+		if !d.servesInitialize(ctx, discover) {
+			return eras{}
+		}
+		// The server works, so a second 500 is no passing fault: it is how it refuses a method.
+		if reply, err = d.bridge.pass(ctx, discover); cause.MayBeUnknownMethod(reply, err) {
+			if reply != nil {
+				reply.Close()
+			}
+			return eras{legacy: true}
+		}
+	}
 	if err != nil {
 		return eras{}
 	}
@@ -150,20 +166,42 @@ func (d *detector) ask(ctx context.Context, discover *upstream.Request) eras {
 		return eras{modern: true}
 	case answer.Error != nil && (code != wire.CodeUnsupportedVersion || versions == nil):
 		return eras{legacy: true}
-	case versions == nil: // it answers anything, so it may have anything as it is sent
+	case versions == nil: // a server that accepts any method needs no translation
 		return eras{modern: true, legacy: true}
 	}
 	modern := slices.Contains(versions.Strings(), wire.ModernVersion)
 	return eras{modern, !modern || slices.ContainsFunc(versions.Strings(), wire.IsLegacyVersion)}
 }
 
+// servesInitialize opens a legacy session as the caller of discover, and ends it again.
+func (d *detector) servesInitialize(ctx context.Context, discover *upstream.Request) bool {
+	req := discover.Clone()
+	req.Modern = false
+	req.Header.Del(wire.HeaderVersion)
+	req = req.Derive(wire.MethodInitialize, upstream.InitializeParams(wire.EmptyObject()))
+	reply, err := upstream.Ask(ctx, upstream.Func(d.bridge.pass), req)
+	if err != nil {
+		return false
+	}
+	if reply.Session != nil {
+		end := req.Clone()
+		end.Verb, end.Message, end.Session = http.MethodDelete, nil, reply.Session
+		ctx, cancel := context.WithTimeout(ctx, probePatience)
+		defer cancel()
+		if ended, err := d.bridge.pass(ctx, end); err == nil {
+			ended.Close()
+		}
+	}
+	return reply.Status == http.StatusOK && reply.Message.Result != nil
+}
+
 // detach returns a context with ctx's trace, which ends with the bridge and not with ctx.
 func (b *Bridge) detach(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	forget := context.AfterFunc(b.ctx, func() { cancel(errClosed()) })
-	return ctx, func(cause error) {
+	return ctx, func(reason error) {
 		forget()
-		cancel(cause)
+		cancel(reason)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"net/http"
 
+	"mcp-gateway/internal/cause"
 	"mcp-gateway/upstream"
 )
 
@@ -73,7 +74,7 @@ func (c *Credentials) sendWithToken(ctx context.Context, next upstream.Upstream,
 	}
 	token, err := held.get(ctx)
 	if err != nil {
-		return nil, err
+		return nil, cause.NoCredentials(err)
 	}
 	req.Header["Authorization"] = token.header
 	reply, err := next.Send(ctx, req)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -49,6 +50,8 @@ type tokens struct {
 	upstream string
 	config   clientcredentials.Config
 	client   *http.Client
+	// style is the oauth2.AuthStyle that the token endpoint has accepted, if any yet.
+	style atomic.Int64
 	// Either own or exchanged is set. The latter is by the caller's token, so that
 	// a narrower token never rides on what a wider one was exchanged for.
 	own       *holder
@@ -121,11 +124,11 @@ func (t *tokens) exchange(subject string) *holder {
 
 // request gets one token. subject is the caller's own, in an exchange.
 func (t *tokens) request(ctx context.Context, config *clientcredentials.Config, subject string) (*oauth2.Token, error) {
-	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, t.client))
+	token, err := t.fetch(context.WithValue(ctx, oauth2.HTTPClient, t.client), *config, subject)
 	var problem string
 	switch {
 	case err != nil:
-		return nil, t.explain(err, subject)
+		return nil, err
 	case token.Type() != "Bearer" || !httpguts.ValidHeaderFieldValue(token.AccessToken):
 		problem = "what is not a bearer token"
 	case token.AccessToken == subject:
@@ -136,9 +139,31 @@ func (t *tokens) request(ctx context.Context, config *clientcredentials.Config, 
 	return nil, wire.ReasonUpstreamFailed.Refuse("the token endpoint answered with %s (upstreams.%s.oauth)", problem, t.upstream)
 }
 
-// explain keeps one caller's trouble, and the token endpoint's, from counting
-// as a failure of the upstream's targets.
-func (t *tokens) explain(err error, subject string) error {
+// fetch finds out whether the endpoint takes the secret by Basic or in the body.
+// x/oauth2 would do that too, but reports only the second error, which hides why
+// an endpoint that takes only Basic refused the first request.
+func (t *tokens) fetch(ctx context.Context, config clientcredentials.Config, subject string) (*oauth2.Token, error) {
+	styles := []oauth2.AuthStyle{oauth2.AuthStyleInHeader, oauth2.AuthStyleInParams}
+	if known := oauth2.AuthStyle(t.style.Load()); known != oauth2.AuthStyleAutoDetect {
+		styles = []oauth2.AuthStyle{known}
+	}
+	var refusal *wire.Refusal
+	for _, config.AuthStyle = range styles {
+		token, err := config.Token(ctx)
+		if err == nil {
+			t.style.Store(int64(config.AuthStyle))
+			return token, nil
+		}
+		// A refusal of the gateway's own credentials may only mean that this was the wrong way to send them.
+		if next := t.explain(err, subject); refusal == nil || next.Reason != wire.ReasonUpstreamFailed {
+			refusal = next
+		}
+	}
+	return nil, refusal
+}
+
+// explain tells one caller's trouble from the token endpoint's, and from the gateway's own.
+func (t *tokens) explain(err error, subject string) *wire.Refusal {
 	refused, answered := errors.AsType[*oauth2.RetrieveError](err)
 	if answered {
 		// The library's text has the whole body, which may echo a secret.

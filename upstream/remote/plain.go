@@ -27,16 +27,16 @@ const inlineBytes = 4 << 10
 type plainClient struct {
 	site
 	hostPort string
-	// afterVerb is the rest of the request line, and the Host header.
-	afterVerb string
-	idle      idleConns
+	// afterURI is the rest of the request line, and the Host header.
+	afterURI string
+	idle     idleConns
 }
 
 func newPlainClient(s site) *plainClient {
 	return &plainClient{
-		site:      s,
-		hostPort:  net.JoinHostPort(s.url.Hostname(), cmp.Or(s.url.Port(), "80")),
-		afterVerb: " " + s.url.RequestURI() + " HTTP/1.1\r\nHost: " + s.host + "\r\n",
+		site:     s,
+		hostPort: net.JoinHostPort(s.url.Hostname(), cmp.Or(s.url.Port(), "80")),
+		afterURI: " HTTP/1.1\r\nHost: " + s.host + "\r\n",
 	}
 }
 
@@ -77,7 +77,8 @@ func (c *plainClient) do(ctx context.Context, request outbound) (*http.Response,
 }
 
 func (c *plainClient) write(conn *conn, request outbound) (written int64, err error) {
-	head, body := append(append(conn.scratch[:0], request.Verb...), c.afterVerb...), request.body()
+	head, body := append(append(conn.scratch[:0], request.Verb...), ' '), request.body()
+	head = append(append(head, request.to.requestURI...), c.afterURI...)
 	request.eachHeader(func(name, value string) {
 		if !httpguts.ValidHeaderFieldValue(value) {
 			err = fmt.Errorf("the %s header holds a control character", name)

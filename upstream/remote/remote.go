@@ -12,7 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"mcp-gateway/internal/localnet"
@@ -43,54 +43,29 @@ type Options struct {
 	Dial func(context.Context) (net.Conn, error)
 	// H2C speaks HTTP/2 without TLS, on one connection that is never retired.
 	H2C bool
+	// ThirdParty withholds the forwarding headers, which describe the client's network.
+	ThirdParty bool
+	// Personal says that the server learns who is calling, so that its redirects may be for one caller.
+	Personal bool
 }
 
-// Target is one server. It follows no redirect and sends no request twice.
+// Target is one server. It follows redirects within the server's origin, and
+// sends no request twice for any other reason.
 type Target struct {
-	client client
-	header []headerLine
+	client   client
+	rules    *headerRules
+	host     string // as the Host header has it
+	personal bool
+	// answersElsewhere means that a 2xx only acknowledges a call.
+	answersElsewhere bool
+	configured       *place
+	current          atomic.Pointer[place] // where redirects have led
 }
 
 // client sends one HTTP request. Closing the response's body never waits.
 type client interface {
 	do(ctx context.Context, request outbound) (*http.Response, error)
 	closeIdle()
-}
-
-// outbound is a request, and the headers that its target sets over the request's own.
-type outbound struct {
-	*upstream.Request
-
-	fixed []headerLine
-}
-
-type headerLine struct{ name, value string }
-
-func (o outbound) body() []byte {
-	if o.Message == nil {
-		return nil
-	}
-	return o.Message.Raw
-}
-
-// eachHeader visits the header lines, which spares each call a merged map.
-func (o outbound) eachHeader(visit func(name, value string)) {
-	for name, values := range o.Header {
-		if !slices.ContainsFunc(o.fixed, func(line headerLine) bool { return wire.LooksLike(name, line.name) }) {
-			for _, value := range values {
-				visit(name, value)
-			}
-		}
-	}
-	for _, line := range o.fixed {
-		visit(line.name, line.value)
-	}
-	if hasSession(o.Request) {
-		visit(wire.HeaderSession, o.Session.ID)
-	}
-	if o.Message != nil {
-		visit("Content-Type", wire.MediaJSON)
-	}
 }
 
 // unsentError is a client's error before any byte has left.
@@ -118,7 +93,7 @@ func New(opts Options) (*Target, error) {
 		return nil, errors.New("a target is an http or https URL, unix:PATH or npipe:NAME")
 	}
 
-	header := http.Header{"Accept": {wire.MediaJSON + ", " + wire.MediaEvents}}
+	header := http.Header{}
 	if u.User != nil {
 		password, _ := u.User.Password()
 		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
@@ -126,19 +101,26 @@ func New(opts Options) (*Target, error) {
 	}
 	maps.Copy(header, opts.Header)
 	s := site{u, cmp.Or(header.Get("Host"), u.Host), dial, cmp.Or(opts.IdleTimeout, defaultIdleTimeout)}
-	header.Del("Host")
-	header.Del("Content-Type")
-	var lines []headerLine
-	for name, values := range header {
-		for _, value := range values {
-			lines = append(lines, headerLine{name, value})
-		}
-	}
-
+	t := &Target{rules: newHeaderRules(header, opts.ThirdParty, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newPlace(u)}
+	t.current.Store(t.configured)
 	if canPeek && u.Scheme == "http" && !opts.H2C && !s.isProxied() {
-		return &Target{newPlainClient(s), lines}, nil
+		t.client = newPlainClient(s)
+	} else {
+		t.client = newStandardClient(s, opts)
 	}
-	return &Target{newStandardClient(s, opts), lines}, nil
+	return t, nil
+}
+
+// MessageEndpoint returns the URL that an HTTP+SSE server named in reply to the GET
+// stream, on t's connections and with its headers. It must be on the same origin.
+func (t *Target) MessageEndpoint(stream *upstream.Request, reference string) (upstream.Upstream, error) {
+	at, err := t.resolve(t.current.Load(), reference, stream.Header.Get("X-Forwarded-Host"))
+	if err != nil {
+		return nil, err
+	}
+	endpoint := &Target{client: t.client, rules: t.rules, host: t.host, answersElsewhere: true, configured: at}
+	endpoint.current.Store(at)
+	return endpoint, nil
 }
 
 func (s site) isProxied() bool {
@@ -157,12 +139,15 @@ func (s site) connect(ctx context.Context, hostPort string) (net.Conn, error) {
 
 // Send implements upstream.Upstream.
 func (t *Target) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	response, err := t.client.do(ctx, outbound{req, t.header})
+	response, err := t.follow(ctx, req)
 	if err == nil {
-		return readReply(ctx, req, response)
+		return t.readReply(ctx, req, response)
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
+	}
+	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		return nil, refusal
 	}
 	if _, unsent := errors.AsType[unsentError](err); unsent {
 		return nil, wire.ReasonUpstreamFailed.Refuse("the upstream cannot be reached").Because(err).BeforeSending()

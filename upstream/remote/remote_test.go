@@ -33,8 +33,8 @@ func TestRequestArrivesAsItWasGiven(t *testing.T) {
 			}
 			got := server.Calls("x/call")[i]
 			got.HTTP.Header.Del("Content-Length")
-			const want = "named.example /mcp?key=a%2Fb map[Accept:[application/json, text/event-stream] Authorization:[Basic dXNlcjpwOnc=] " +
-				"Content-Type:[application/json] Mcp-Method:[x/call] Mcp-Protocol-Version:[2026-07-28] Mcp-Session-Id:[s] X-Static:[mine] X-Two:[1 2]]"
+			const want = "named.example /mcp?key=a%2Fb map[Accept:[application/json, text/event-stream] Accept-Encoding:[identity] Authorization:[Basic dXNlcjpwOnc=] " +
+				"Content-Type:[application/json] Mcp-Method:[x/call] Mcp-Protocol-Version:[2026-07-28] Mcp-Session-Id:[s] User-Agent:[mcp-gateway/dev] Via:[1.1 mcp-gateway] X-Static:[mine] X-Two:[1 2]]"
 			if head := fmt.Sprint(got.HTTP.Host, " ", got.HTTP.RequestURI, " ", got.HTTP.Header); head != want || got.Body != string(req.Message.Raw) {
 				t.Errorf("got %s and %d bytes, want %s and %d", head, len(got.Body), want, len(req.Message.Raw))
 			}
@@ -68,7 +68,7 @@ func TestEveryReplyBecomesAMessageOrARefusal(t *testing.T) {
 			response(500, "text/plain", "oops"):                                                failed,
 			response(200, "text/html", result):                                                 failed,
 			response(202, wire.MediaJSON, ""):                                                  failed,
-			response(307, wire.MediaJSON, result, "Location: /other"):                          failed,
+			response(302, wire.MediaJSON, result, "Location: /other"):                          failed,
 			response(200, wire.MediaJSON, result, "Content-Encoding: gzip"):                    failed,
 			response(200, wire.MediaJSON, result, "Content-Length: 3"):                         failed,
 			response(200, wire.MediaJSON, result)[:80]:                                         failed,
@@ -122,7 +122,7 @@ func TestNoCallerGetsWhatAnotherLeftBehind(t *testing.T) {
 			response(200, wire.MediaJSON, result, "Connection: close"),
 			openStream(result),
 			openStream(`{"jsonrpc":"2.0","method":"notifications/progress"}`),
-			response(200, wire.MediaJSON, strings.Repeat(" ", 8*heldBytes))[:2*heldBytes],
+			response(200, wire.MediaJSON, "{"+strings.Repeat(" ", 8*heldBytes))[:2*heldBytes],
 		} {
 			server := newRawServer(t, func(conn net.Conn, n int64) {
 				fmt.Fprint(conn, map[bool]string{true: first, false: response(200, wire.MediaJSON, result)}[n == 1])

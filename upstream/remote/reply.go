@@ -3,13 +3,13 @@ package remote
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"time"
 
+	"mcp-gateway/internal/cause"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -22,19 +22,25 @@ const (
 	drainTimeout = 50 * time.Millisecond
 )
 
-// readReply takes over the response's body.
-func readReply(ctx context.Context, req *upstream.Request, response *http.Response) (*upstream.Reply, error) {
+// readReply takes over the response's body. It accepts what the client of any
+// official SDK does, and gives it the form that all of them accept.
+func (t *Target) readReply(ctx context.Context, req *upstream.Request, response *http.Response) (*upstream.Reply, error) {
 	reply := &upstream.Reply{Status: response.StatusCode, Header: response.Header, Limits: req.Limits}
 	if id := response.Header.Get(wire.HeaderSession); id != "" {
 		reply.Session = &upstream.Session{ID: id}
 	}
-	body := &replyBody{ctx: ctx, source: response.Body}
+	if isSuccess(reply.Status) && req.Message != nil && (!req.IsCall() || t.answersElsewhere) {
+		drain(response.Body)
+		reply.Status = http.StatusAccepted
+		return reply, nil
+	}
 	err := checkHead(req, response)
+	body := &replyBody{ctx: ctx, source: response.Body}
 	switch {
 	case err != nil:
-	case response.StatusCode == http.StatusOK && wire.HasMedia(response.Header, wire.MediaEvents):
+	case isStream(req, response):
 		stream := &eventStream{body: body, reader: wire.NewEventReader(body, req.Limits)}
-		reply.Events = stream
+		reply.Status, reply.Events = http.StatusOK, stream
 		reply.OnClose(stream.close)
 		return reply, nil
 	default:
@@ -46,22 +52,37 @@ func readReply(ctx context.Context, req *upstream.Request, response *http.Respon
 	}
 	body.close()
 	if err != nil {
+		reply.Close()
 		return nil, err
 	}
 	return reply, nil
 }
 
+func isSuccess(status int) bool { return 200 <= status && status < 300 }
+
+// checkHead refuses a response by its head, or makes its body ready to be read.
 func checkHead(req *upstream.Request, response *http.Response) error {
-	status, encoding := response.StatusCode, response.Header.Get("Content-Encoding")
-	switch {
+	switch status := response.StatusCode; {
 	case status == http.StatusNotFound && hasSession(req):
 		return wire.ReasonUnknownSession.Refuse("the server has ended this session: send initialize again")
 	case status < 200 || 300 <= status && status < 400:
-		return wire.ReasonUpstreamFailed.Refuse("the upstream answered %d, and no redirect is followed: name the final URL in targets", status)
-	case encoding != "" && !strings.EqualFold(encoding, "identity"):
-		return wire.ReasonUpstreamFailed.Refuse("the upstream answered in the encoding %s, which was not asked for", wire.Quote(encoding))
+		return wire.ReasonUpstreamFailed.Refuse("the upstream answered %d, and only a 307 or a 308 is followed: name the final URL in targets", status)
 	}
-	return nil
+	return decompress(response)
+}
+
+// hasMedia goes by the beginning of Content-Type, as the Python SDK does.
+func hasMedia(header http.Header, media string) bool {
+	value := header.Get("Content-Type")
+	return len(value) >= len(media) && strings.EqualFold(value[:len(media)], media)
+}
+
+func isStream(req *upstream.Request, response *http.Response) bool {
+	// The TypeScript SDK does not look at the media type of a GET's reply.
+	unlabelled := req.Verb == http.MethodGet && response.ContentLength < 0 &&
+		(response.Header["Content-Type"] == nil || hasMedia(response.Header, "text/plain"))
+	emptyReceipt := response.StatusCode != http.StatusOK && response.ContentLength == 0
+	return isSuccess(response.StatusCode) && !emptyReceipt && (unlabelled || hasMedia(response.Header, wire.MediaEvents))
 }
 
 // readBody makes a JSON-RPC message of any body, so that no page or script of
@@ -71,34 +92,34 @@ func readBody(req *upstream.Request, reply *upstream.Reply, body io.Reader, leng
 	if err != nil {
 		return err
 	}
-	if wire.HasMedia(reply.Header, wire.MediaJSON) {
-		if len(head) > heldBytes {
-			reply.Large = io.MultiReader(bytes.NewReader(head), body)
-			return nil
-		}
-		if m := wire.Read(head); m.Kind == wire.Response {
-			reply.Message = m
-			return nil
+	if hasMedia(reply.Header, wire.MediaJSON) {
+		if answered, err := readJSON(req, reply, head, body); answered || err != nil {
+			if isSuccess(reply.Status) {
+				reply.Status = http.StatusOK // most clients do not read the body of a 202
+			}
+			return err
 		}
 	}
 
 	text := fmt.Sprintf("the upstream answered %d with no JSON-RPC response", reply.Status)
-	cause := errors.New(wire.Quote(string(bytes.TrimSpace(head))))
+	said := &cause.StatusError{Status: reply.Status, Body: wire.Clip(string(bytes.TrimSpace(head)))}
 	switch {
 	case reply.Status == http.StatusServiceUnavailable:
-		refusal := wire.ReasonUpstreamUnavailable.Refuse("%s", text).Because(cause)
+		refusal := wire.ReasonUpstreamUnavailable.Refuse("%s", text).Because(said)
 		if wait := reply.Header.Get("Retry-After"); wait != "" {
 			return refusal.WithHeader("Retry-After", wait)
 		}
 		return refusal
+	case reply.Status == http.StatusAccepted && hasSession(req):
+		// The response will come on the session's GET stream.
 	case reply.Status >= 500, reply.Status < 300 && req.IsCall():
-		return wire.ReasonUpstreamFailed.Refuse("%s", text).Because(cause)
+		return wire.ReasonUpstreamFailed.Refuse("%s", text).Because(said)
 	case reply.Status >= 400:
 		var id wire.Value
 		if req.IsCall() {
 			id = req.Message.ID
 		}
-		reply.Message = wire.NewError(id, wire.OwnCode(reply.Status), text+": "+cause.Error(), nil)
+		reply.Message = wire.NewError(id, wire.OwnCode(reply.Status), text+": "+said.Error(), nil)
 	}
 	return nil
 }
@@ -144,9 +165,16 @@ func (s *eventStream) Next() (wire.Event, error) {
 func (s *eventStream) close() {
 	s.reader.Release()
 	if s.answered {
-		giveUp := time.AfterFunc(drainTimeout, s.body.close)
-		_, _ = io.CopyN(io.Discard, s.body, heldBytes)
-		giveUp.Stop()
+		drain(s.body.source)
+	} else {
+		s.body.close()
 	}
-	s.body.close()
+}
+
+// drain closes a body that holds nothing of use, after a moment for it to end.
+func drain(body io.ReadCloser) {
+	giveUp := time.AfterFunc(drainTimeout, func() { _ = body.Close() })
+	_, _ = io.CopyN(io.Discard, body, heldBytes)
+	giveUp.Stop()
+	_ = body.Close()
 }

@@ -62,9 +62,6 @@ func (c *standardClient) do(ctx context.Context, out outbound) (*http.Response, 
 		}
 		header[name] = append(header[name], value)
 	})
-	if header["User-Agent"] == nil {
-		header["User-Agent"] = []string{""} // or Transport would add its own
-	}
 
 	for attempt := 1; ; attempt++ {
 		response, err := c.roundTrip(ctx, out, header)
@@ -94,7 +91,7 @@ func (c *standardClient) roundTrip(ctx context.Context, out outbound, header htt
 			}
 		},
 	}))
-	request, err := http.NewRequestWithContext(ctx, out.Verb, c.url.String(), bytes.NewReader(out.body()))
+	request, err := http.NewRequestWithContext(ctx, out.Verb, out.to.url.String(), bytes.NewReader(out.body()))
 	if err != nil {
 		cancel()
 		return nil, unsentError{err}

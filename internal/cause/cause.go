@@ -1,0 +1,41 @@
+// Package cause names the kinds of failure that say nothing certain about a
+// server's health, so that whoever judges it can tell them from the rest.
+package cause
+
+import (
+	"errors"
+	"net/http"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// StatusError is an HTTP reply that holds no JSON-RPC response.
+type StatusError struct {
+	Status int
+	Body   string
+}
+
+func (e *StatusError) Error() string { return wire.Quote(e.Body) }
+
+// MayBeUnknownMethod reports whether the outcome of a Send is a 500 or a 501,
+// which is how the Java SDK and Spring answer a method that they do not know.
+func MayBeUnknownMethod(reply *upstream.Reply, err error) bool {
+	var status int
+	if bare, ok := errors.AsType[*StatusError](err); ok {
+		status = bare.Status
+	} else if reply != nil {
+		status = reply.Status
+	}
+	return status == http.StatusInternalServerError || status == http.StatusNotImplemented
+}
+
+type credentialsError struct{ error }
+
+func (e credentialsError) Unwrap() error { return e.error }
+
+// NoCredentials marks err as a failure to get a token, before the server was asked anything.
+func NoCredentials(err error) error { return credentialsError{err} }
+
+// IsNoCredentials reports whether err came from NoCredentials.
+func IsNoCredentials(err error) bool { return errors.As(err, new(credentialsError)) }

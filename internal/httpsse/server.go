@@ -1,0 +1,179 @@
+// Package httpsse makes a server of the deprecated HTTP+SSE transport (revision
+// 2024-11-05) behave like a legacy Streamable HTTP server.
+//
+// Such a server keeps a session for as long as one GET stream is open. The stream's
+// first event names a URL to POST messages to, and every answer comes on the stream.
+package httpsse
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/remote"
+)
+
+// maxSessions bounds the streams to one server.
+const maxSessions = 1024
+
+// Options describe the sessions.
+type Options struct {
+	// Name is the upstream's, for messages.
+	Name string
+	// IdleTimeout ends a session with no call and no stream of the client's.
+	IdleTimeout time.Duration
+	// KeepAlive is how long a call's status waits for its first message.
+	KeepAlive time.Duration
+	Limits    wire.Limits
+	Log       *slog.Logger
+}
+
+// Server is one HTTP+SSE server, and the sessions that are open on it.
+type Server struct {
+	target *remote.Target
+	opts   Options
+	life   context.Context //nolint:containedctx // sessions outlive requests
+	stop   context.CancelCauseFunc
+
+	mu       sync.Mutex
+	sessions map[string]*entry
+}
+
+// entry is a session and its use. Server.mu guards it.
+type entry struct {
+	*session
+
+	users    int
+	lastUsed time.Time
+	idle     *time.Timer
+}
+
+// New connects to nothing yet.
+func New(target *remote.Target, opts Options) *Server {
+	s := &Server{target: target, opts: opts, sessions: map[string]*entry{}}
+	s.life, s.stop = context.WithCancelCause(context.Background())
+	return s
+}
+
+// Close ends every session.
+func (s *Server) Close() { s.stop(ended("the upstream was stopped or replaced")) }
+
+// Send implements upstream.Upstream.
+func (s *Server) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	if req.Modern || req.Method() == wire.MethodInitialize {
+		return s.initialize(ctx, req)
+	}
+	if req.Session == nil {
+		return nil, wire.ReasonInvalidMessage.Refuse("this server needs a session: send initialize first, and then its %s", wire.HeaderSession).BeforeSending()
+	}
+	e := s.enter(req.Session.ID)
+	if e == nil {
+		return nil, errUnknownSession()
+	}
+	if req.Verb == http.MethodDelete {
+		e.end(ended("the client deleted it"))
+		return &upstream.Reply{Status: http.StatusNoContent}, nil
+	}
+	reply, err := e.Send(ctx, req)
+	if err != nil {
+		s.leave(e)
+		return nil, err
+	}
+	reply.OnClose(func() { s.leave(e) })
+	return reply, nil
+}
+
+// initialize opens a session. A modern request, which only a probe sends here, is
+// refused once the server has shown that it is there.
+func (s *Server) initialize(ctx context.Context, req *upstream.Request) (reply *upstream.Reply, err error) {
+	id, e, err := s.admit()
+	if err != nil {
+		return nil, err
+	}
+	if err = e.open(ctx, s.target, req); err != nil {
+		reply, err = replyFor(req, err)
+	} else if req.Modern {
+		reply = upstream.AnsweredModern(wire.NewError(req.Message.ID, wire.CodeMethodNotFound, "this server speaks only the legacy protocol", nil))
+	} else {
+		reply, err = upstream.Ask(ctx, e.session, req)
+	}
+	if err != nil || reply.Message.Error != nil {
+		e.end(ended("its initialize failed"))
+		return reply, err
+	}
+	s.leave(e)
+	reply.Session = &upstream.Session{ID: id}
+	return reply, nil
+}
+
+// admit makes a session that is in use, if need be in place of the one that has been idle longest.
+func (s *Server) admit() (id string, e *entry, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.sessions) >= maxSessions {
+		var oldest string
+		for id, e := range s.sessions {
+			if e.users == 0 && (oldest == "" || e.lastUsed.Before(s.sessions[oldest].lastUsed)) {
+				oldest = id
+			}
+		}
+		if oldest == "" {
+			return "", nil, wire.ReasonOverloaded.Refuse("all %d sessions on this HTTP+SSE server are in use", maxSessions).
+				WithHeader("Retry-After", "1").BeforeSending()
+		}
+		s.sessions[oldest].end(ended("another client needed its place"))
+		delete(s.sessions, oldest)
+	}
+	id, e = rand.Text(), &entry{session: newSession(s.life, &s.opts), users: 1}
+	e.idle = time.AfterFunc(s.opts.IdleTimeout, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if e.users == 0 && time.Since(e.lastUsed) >= s.opts.IdleTimeout {
+			e.end(ended("it was idle"))
+		}
+	})
+	s.sessions[id] = e
+	context.AfterFunc(e.life, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		e.idle.Stop()
+		delete(s.sessions, id)
+	})
+	return id, e, nil
+}
+
+// enter returns a live session, which is in use until leave, or nil.
+func (s *Server) enter(id string) *entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.sessions[id]
+	if e == nil || e.life.Err() != nil {
+		return nil
+	}
+	e.users++
+	return e
+}
+
+func (s *Server) leave(e *entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e.users--
+	if e.lastUsed = time.Now(); e.life.Err() == nil {
+		e.idle.Reset(s.opts.IdleTimeout)
+	}
+}
+
+func errUnknownSession() error {
+	return wire.ReasonUnknownSession.Refuse("this session has ended, with its stream: send initialize again").BeforeSending()
+}
+
+// ended is the error for a call that was in flight when its session ended. It is
+// not "unknown session", which would say that the call is safe to send again.
+func ended(why string) *wire.Refusal {
+	return wire.ReasonUpstreamFailed.Refuse("the session has ended: %s", why)
+}

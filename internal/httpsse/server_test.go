@@ -1,0 +1,31 @@
+package httpsse
+
+import (
+	"testing"
+	"time"
+
+	"mcp-gateway/internal/wire"
+)
+
+func TestOnlyAnIdleSessionGivesWayAtTheBound(t *testing.T) {
+	s := New(nil, Options{IdleTimeout: time.Hour})
+	defer s.Close()
+	var entries []*entry
+	for range maxSessions {
+		_, e, err := s.admit()
+		if err != nil {
+			t.Fatal(err)
+		}
+		entries = append(entries, e)
+	}
+	if _, _, err := s.admit(); !wire.HasReason(err, wire.ReasonOverloaded) {
+		t.Fatalf("with every session in use, got %v", err)
+	}
+	older, newer := entries[7], entries[3]
+	s.leave(older)
+	s.leave(newer)
+	older.lastUsed = older.lastUsed.Add(-time.Second)
+	if _, _, err := s.admit(); err != nil || older.life.Err() == nil || newer.life.Err() != nil {
+		t.Errorf("got %v; the older session ended with %v, and the newer with %v", err, older.life.Err(), newer.life.Err())
+	}
+}

@@ -1,0 +1,120 @@
+package test
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"mcp-gateway/internal/authtest"
+	"mcp-gateway/test/harness"
+)
+
+// redirector stands before a server, and redirects each request for which its rule gives a Location.
+type redirector struct {
+	*httptest.Server
+
+	behind    *harness.Upstream
+	redirects atomic.Int64
+}
+
+func newRedirector(t *testing.T, secure *tls.Config, status int, rule func(*http.Request) string) *redirector {
+	t.Helper()
+	s := &redirector{behind: harness.NewUpstream(t, harness.UpstreamOptions{})}
+	behind, _ := url.Parse(strings.TrimSuffix(s.behind.Target, "/mcp"))
+	pass := httputil.NewSingleHostReverseProxy(behind)
+	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if location := rule(r); location != "" {
+			s.redirects.Add(1)
+			http.Redirect(w, r, location, status)
+		} else {
+			pass.ServeHTTP(w, r)
+		}
+	}))
+	if s.TLS = secure; secure != nil {
+		s.StartTLS()
+	} else {
+		s.Start()
+	}
+	t.Cleanup(func() { _ = s.Config.Close() })
+	return s
+}
+
+func TestRedirectWithinTheOriginIsFollowedAndRemembered(t *testing.T) {
+	t.Parallel()
+	certificate := harness.NewCertificate(t, "server")
+	secure := &tls.Config{Certificates: []tls.Certificate{certificate.Pair}}
+	for name, tc := range map[string]struct {
+		secure   *tls.Config
+		status   int
+		location func(*http.Request) string
+	}{
+		"a slash":             {nil, 307, func(r *http.Request) string { return "http://" + r.Host + "/mcp/" }},
+		"another path":        {nil, 308, func(*http.Request) string { return "/v2/mcp" }},
+		"the forwarded host":  {nil, 307, func(r *http.Request) string { return "http://" + r.Header.Get("X-Forwarded-Host") + "/mcp/" }},
+		"https":               {secure, 307, func(r *http.Request) string { return "https://" + r.Host + "/mcp/" }},
+		"a downgraded scheme": {secure, 307, func(r *http.Request) string { return "http://" + r.Host + "/mcp/" }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newRedirector(t, tc.secure.Clone(), tc.status, func(r *http.Request) string {
+				if r.TLS != nil && r.Header.Get("X-Forwarded-Proto") == "http" {
+					return "https://" + r.Host + r.RequestURI
+				} else if r.URL.Path == "/mcp" {
+					return tc.location(r)
+				}
+				return ""
+			})
+			g := harness.Start(t, harness.Options{
+				Config: harness.Config(fmt.Sprintf("upstreams: {a: {targets: [%q], tls: {ca_file: ca.pem}, health: {interval: 0s}}}", s.URL+"/mcp")),
+				Files:  map[string]string{"ca.pem": certificate.CertPEM},
+			})
+			harness.Initialize("{}").Open(t, g.MCP).CallTool("echo", "{}").Send(t, g.MCP).Result()
+			before := s.redirects.Load()
+			harness.CallTool("echo", "{}").Send(t, g.MCP).Result()
+			if calls := len(s.behind.Calls("tools/call")); before == 0 || s.redirects.Load() != before || calls != 2 {
+				t.Errorf("%d redirects and then %d, for %d calls", before, s.redirects.Load(), calls)
+			}
+		})
+	}
+}
+
+func TestOtherRedirectsAreRefused(t *testing.T) {
+	t.Parallel()
+	other := harness.NewUpstream(t, harness.UpstreamOptions{})
+	for _, tc := range []struct {
+		status    int
+		location  string
+		redirects int64
+	}{{307, other.Target, 1}, {308, strings.TrimPrefix(other.Target, "http:"), 1}, {302, "/mcp/", 1}, {307, "/mcp", 6}} {
+		s := newRedirector(t, nil, tc.status, func(*http.Request) string { return tc.location })
+		g := harness.Serve(t, fmt.Sprintf("upstreams: {a: {targets: [%q], era: legacy, health: {interval: 0s}}}", s.URL+"/mcp"))
+		text := harness.Initialize("{}").Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed")
+		if !strings.Contains(text, "name the final URL") || s.redirects.Load() != tc.redirects || len(other.Calls("initialize")) > 0 {
+			t.Errorf("%v: %q after %d redirects", tc, text, s.redirects.Load())
+		}
+	}
+}
+
+func TestRedirectForOneCallerIsNotRememberedForAnother(t *testing.T) {
+	t.Parallel()
+	issuer := authtest.Start(t)
+	s := newRedirector(t, nil, 307, func(r *http.Request) string {
+		if r.URL.Path == "/mcp" {
+			return "/users/" + r.Header.Get("X-User")
+		}
+		return ""
+	})
+	g := harness.Serve(t, oauthConfig(issuer, &harness.Upstream{Target: s.URL + "/mcp"}, "identity_headers: {X-User: subject}"))
+	for i, user := range []string{"alice", "bob"} {
+		harness.CallTool("echo", "{}").Bearer(oauthToken(issuer, user, "")).Send(t, g.MCP).Result()
+		if path := s.behind.Calls("tools/call")[i].HTTP.URL.Path; path != "/users/"+user {
+			t.Errorf("%s reached %s", user, path)
+		}
+	}
+}

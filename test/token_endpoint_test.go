@@ -1,0 +1,70 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+
+	"mcp-gateway/internal/authtest"
+	"mcp-gateway/test/harness"
+)
+
+func tokenEndpointConfig(issuer *authtest.Issuer, up *harness.Upstream, url, grant, more string) string {
+	return oauthConfig(issuer, up, fmt.Sprintf("%s, oauth: {grant: %s, token_url: %q, client_id: %q, client_secret: %q}",
+		more, grant, url+authtest.PathToken, authtest.ClientID, authtest.ClientSecret))
+}
+
+func TestRefusedExchangeIs403HoweverTheEndpointTakesTheSecret(t *testing.T) {
+	t.Parallel()
+	for _, takesBasic := range []bool{true, false} {
+		issuer, up := authtest.Start(t), harness.NewUpstream(t, harness.UpstreamOptions{})
+		endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, _, isBasic := r.BasicAuth(); isBasic != takesBasic {
+				r.SetBasicAuth("nobody", "")
+			}
+			issuer.ServeHTTP(w, r)
+		}))
+		t.Cleanup(endpoint.Close)
+		g := harness.Serve(t, tokenEndpointConfig(issuer, up, endpoint.URL, "token_exchange", "health: {failures: 1, interval: 0s}"))
+		// The first refusal comes before the gateway knows the endpoint's way, and the second after.
+		for _, user := range []string{"mallory", "trudy"} {
+			unwanted := oauthToken(issuer, user, "")
+			issuer.Revoke(unwanted)
+			harness.CallTool("echo", "{}").Bearer(unwanted).Send(t, g.MCP).WantRefusal(http.StatusForbidden, "access_denied")
+			harness.CallTool("echo", "{}").Bearer(oauthToken(issuer, "alice", "")).Send(t, g.MCP).Result()
+		}
+		if g.Stop(); len(g.Logs("target ejected")) > 0 {
+			t.Errorf("the target was ejected:\n%s", g.Stderr())
+		}
+	}
+}
+
+func TestNoCredentialFailureEjectsATarget(t *testing.T) {
+	t.Parallel()
+	for name, answer := range map[string]http.HandlerFunc{
+		"a wrong secret": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) },
+		"an outage":      func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"silence":        func(_ http.ResponseWriter, r *http.Request) { _ = r.ParseForm(); <-r.Context().Done() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			issuer, up := authtest.Start(t), harness.NewUpstream(t, harness.UpstreamOptions{})
+			var asked atomic.Bool
+			endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				asked.Store(true)
+				answer(w, r)
+			}))
+			t.Cleanup(func() { _ = endpoint.Config.Close() })
+			g := harness.Serve(t, tokenEndpointConfig(issuer, up, endpoint.URL, "client_credentials", "health: {failures: 1, interval: 5ms, timeout: 20ms}, timeout: 100ms"))
+			harness.Eventually(t, "a probe to ask for a token", asked.Load)
+			if status := harness.CallTool("echo", "{}").Bearer(oauthToken(issuer, "alice", "")).Send(t, g.MCP).Status; status < 500 {
+				t.Errorf("got %d", status)
+			}
+			if g.Stop(); len(g.Logs("target ejected")) > 0 {
+				t.Errorf("the target was ejected:\n%s", g.Stderr())
+			}
+		})
+	}
+}

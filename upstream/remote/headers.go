@@ -1,0 +1,110 @@
+package remote
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"mcp-gateway/internal/buildinfo"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// headerRules say how one target's requests differ from what the client sent.
+type headerRules struct {
+	// These lines replace the client's own, on a GET and on any other request.
+	onGet, onOthers []headerLine
+	// ownAgent and ownVia are empty where a fixed line takes their place.
+	ownAgent, ownVia string
+	thirdParty, tls  bool
+}
+
+type headerLine struct{ name, value string }
+
+func newHeaderRules(fixed http.Header, thirdParty, tls bool) *headerRules {
+	linesAccepting := func(media string) (lines []headerLine) {
+		header := http.Header{"Accept": {media}, "Accept-Encoding": {"identity"}}
+		maps.Copy(header, fixed)
+		header.Del("Host")
+		header.Del("Content-Type")
+		for name, values := range header {
+			for _, value := range values {
+				lines = append(lines, headerLine{name, value})
+			}
+		}
+		return lines
+	}
+	r := &headerRules{
+		onGet: linesAccepting(wire.MediaEvents), onOthers: linesAccepting(wire.MediaJSON + ", " + wire.MediaEvents),
+		thirdParty: thirdParty, tls: tls,
+	}
+	if fixed["User-Agent"] == nil {
+		r.ownAgent = "mcp-gateway/" + buildinfo.Version()
+	}
+	if fixed["Via"] == nil {
+		r.ownVia = "1.1 mcp-gateway"
+	}
+	return r
+}
+
+// withholds reports whether the server must not see one of the request's own headers.
+func (r *headerRules) withholds(name, value string) bool {
+	switch {
+	case name == "User-Agent":
+		return value == ""
+	case r.thirdParty:
+		return name == "Forwarded" || name == "X-Real-Ip" || name == "Via" || strings.HasPrefix(name, "X-Forwarded-")
+	}
+	// A server on HTTPS would take "http" for its own hop, and redirect to itself for ever.
+	return r.tls && name == "X-Forwarded-Proto" && !strings.EqualFold(value, "https")
+}
+
+// outbound is a request on its way to one place.
+type outbound struct {
+	*upstream.Request
+
+	to    *place
+	rules *headerRules
+}
+
+func (o outbound) body() []byte {
+	if o.Message == nil {
+		return nil
+	}
+	return o.Message.Raw
+}
+
+// eachHeader visits the header lines, which spares each call a merged map.
+func (o outbound) eachHeader(visit func(name, value string)) {
+	fixed, hasAgent := o.rules.onOthers, false
+	if o.Verb == http.MethodGet {
+		fixed = o.rules.onGet
+	}
+	for name, values := range o.Header {
+		if slices.ContainsFunc(fixed, func(line headerLine) bool { return wire.LooksLike(name, line.name) }) {
+			continue
+		}
+		for _, value := range values {
+			if !o.rules.withholds(name, value) {
+				hasAgent = hasAgent || name == "User-Agent"
+				visit(name, value)
+			}
+		}
+	}
+	for _, line := range fixed {
+		visit(line.name, line.value)
+	}
+	if !hasAgent && o.rules.ownAgent != "" {
+		visit("User-Agent", o.rules.ownAgent)
+	}
+	if o.rules.ownVia != "" {
+		visit("Via", o.rules.ownVia)
+	}
+	if hasSession(o.Request) {
+		visit(wire.HeaderSession, o.Session.ID)
+	}
+	if o.Message != nil {
+		visit("Content-Type", wire.MediaJSON)
+	}
+}

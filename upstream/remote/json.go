@@ -1,0 +1,68 @@
+package remote
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// readJSON puts a JSON body into reply, and reports whether it holds a response.
+// head is the whole body, or more than heldBytes of it.
+func readJSON(req *upstream.Request, reply *upstream.Reply, head []byte, rest io.Reader) (answered bool, err error) {
+	text := bytes.TrimPrefix(head, []byte("\uFEFF"))
+	if len(head) > heldBytes {
+		whole := io.MultiReader(bytes.NewReader(text), rest)
+		if wire.Value(bytes.TrimSpace(text)).IsObject() {
+			reply.Large = whole
+			return true, nil
+		}
+		lease := &wire.Lease{Budget: req.Limits.Budget}
+		reply.OnClose(lease.Release)
+		if text, err = lease.ReadAll(whole, req.Limits.MessageBytes); errors.Is(err, wire.ErrOverLimit) {
+			return false, req.Limits.TooLarge()
+		} else if err != nil {
+			return false, err
+		}
+	}
+	if array := wire.Value(bytes.TrimSpace(text)); array.IsArray() {
+		return req.IsCall() && readArray(req.Message.ID, reply, array), nil
+	}
+	if m := wire.Read(text); m.Kind == wire.Response {
+		reply.Message = m
+	}
+	return reply.Message != nil, nil
+}
+
+// readArray takes a batch apart, as revision 2025-03-26 allowed a server to send.
+// The response goes last, since a reply ends with it.
+func readArray(id wire.Value, reply *upstream.Reply, array wire.Value) (answered bool) {
+	// A server could otherwise make a message of every few bytes.
+	const maxOthers = 1024
+	var answer *wire.Message
+	var others []*wire.Message
+	for element := range array.Elements() {
+		switch m := wire.Read(element); {
+		case m.Kind == wire.Response && (answer == nil || bytes.Equal(m.ID.Canonical(), id.Canonical())):
+			answer = m
+		case m.Method != "" && len(others) < maxOthers:
+			others = append(others, m)
+		}
+	}
+	if answer == nil || others == nil || !isSuccess(reply.Status) {
+		reply.Message = answer
+		return answer != nil
+	}
+	others = append(others, answer)
+	reply.Events = upstream.StreamFunc(func() (wire.Event, error) {
+		if len(others) == 0 {
+			return wire.Event{}, io.EOF
+		}
+		next := others[0]
+		others = others[1:]
+		return wire.MessageEvent(next), nil
+	})
+	return true
+}

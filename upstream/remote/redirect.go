@@ -1,0 +1,98 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+const maxRedirects = 5
+
+// place is a URL on the target's origin.
+type place struct {
+	url        *url.URL
+	requestURI string
+}
+
+func newPlace(u *url.URL) *place {
+	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20") // Parse lets it through, and it would end the request line
+	return &place{u, u.RequestURI()}
+}
+
+// follow sends the request, and again wherever the server redirects it. A server
+// that redirects a call has not run it.
+func (t *Target) follow(ctx context.Context, req *upstream.Request) (*http.Response, error) {
+	first := t.current.Load()
+	at, lasting := first, true
+	for hops := 0; ; hops++ {
+		response, err := t.client.do(ctx, outbound{req, at, t.rules})
+		if err != nil {
+			return nil, err
+		}
+		if !isRedirect(req, response) {
+			if gone := response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone; gone {
+				t.current.Store(t.configured)
+			} else if at != first && lasting {
+				t.current.Store(at)
+			}
+			return response, nil
+		}
+		drain(response.Body)
+		next, err := t.resolve(at, response.Header.Get("Location"), req.Header.Get("X-Forwarded-Host"))
+		if err == nil && hops == maxRedirects {
+			err = fmt.Errorf("there were over %d in a row", maxRedirects)
+		}
+		if err != nil {
+			t.current.Store(t.configured)
+			return nil, wire.ReasonUpstreamFailed.Refuse("the upstream's redirect cannot be followed: name the final URL in targets").Because(err)
+		}
+		at, lasting = next, lasting && t.suitsEveryone(req, at.url, next.url)
+	}
+}
+
+// isRedirect leaves out those that would turn a POST into a GET.
+func isRedirect(req *upstream.Request, response *http.Response) bool {
+	switch response.StatusCode {
+	case http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return true
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther:
+		return req.Verb == http.MethodGet
+	}
+	return false
+}
+
+// suitsEveryone is false for a redirect that may be meant for one caller or one session.
+func (t *Target) suitsEveryone(req *upstream.Request, from, to *url.URL) bool {
+	onlySlash := strings.TrimSuffix(from.Path, "/") == strings.TrimSuffix(to.Path, "/")
+	return from.RawQuery == to.RawQuery && (onlySlash || !t.personal && !hasSession(req))
+}
+
+// resolve reads a URL that the server gave, which must be on its own origin. Only
+// the path and the query are taken from it, so no request can go elsewhere.
+func (t *Target) resolve(from *place, reference, forwardedHost string) (*place, error) {
+	u, err := from.url.Parse(reference)
+	if err != nil || reference == "" {
+		return nil, fmt.Errorf("%s is not a URL", wire.Quote(strings.Split(reference, "?")[0]))
+	}
+	// A server builds its own URL from the connection, from Host or from X-Forwarded-Host.
+	for _, host := range [...]string{from.url.Host, t.host, forwardedHost} {
+		if isSameOrigin(&url.URL{Scheme: from.url.Scheme, Host: host}, u) {
+			return newPlace(&url.URL{Scheme: from.url.Scheme, Host: from.url.Host, Path: u.Path, RawPath: u.RawPath, RawQuery: u.RawQuery}), nil
+		}
+	}
+	return nil, fmt.Errorf("it leads to another origin, %s", wire.Quote(u.Scheme+"://"+u.Host))
+}
+
+// isSameOrigin also holds where an HTTPS server writes http for its own scheme, as
+// one does behind a proxy that ends TLS for it.
+func isSameOrigin(own, other *url.URL) bool {
+	defaultPort := map[string]string{"http": "80", "https": "443"}[own.Scheme]
+	return (other.Scheme == own.Scheme || other.Scheme == "http") && own.Host != "" &&
+		strings.EqualFold(own.Hostname(), other.Hostname()) && cmp.Or(own.Port(), defaultPort) == cmp.Or(other.Port(), defaultPort)
+}

@@ -26,7 +26,7 @@ lint:
 	golangci-lint run
 
 interop: test/interop/node_modules
-	go test -tags interop -count=1 ./test/interop/...
+	go test -tags interop -count=1 -timeout 25m ./test/interop/...
 
 # Go fuzzes one target at a time.
 fuzz:

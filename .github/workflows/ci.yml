@@ -48,7 +48,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           environment-name: tools
-          create-args: nodejs=22 golangci-lint=2.12 actionlint docker-compose kustomize
+          create-args: nodejs=22 golangci-lint=2.12 actionlint docker-compose kustomize python=3.12 mcp=1.28.1 fastmcp=3.1.0
       - run: PATH=$MAMBA_ROOT_PREFIX/envs/tools/bin:$PATH make ${{ matrix.step }}
 
   dist:

@@ -51,8 +51,12 @@ func runTool(t *testing.T, program string, args ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 4*harness.Patience)
 	defer cancel()
+	return stdoutOf(t, exec.CommandContext(ctx, program, args...))
+}
+
+func stdoutOf(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
 	var stderr strings.Builder
-	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
 	stdout, err := cmd.Output()
 	if err != nil {

@@ -65,13 +65,13 @@ type realClient struct {
 }
 
 func realClients() []realClient {
+	return append(pythonClients(), claudeCode(), typeScriptClient("v1"), typeScriptClient("v2"), goClient())
+}
+
+func pythonClients() []realClient {
 	return []realClient{
-		claudeCode(),
 		scriptClient("python", "python3", "parity-sdk-client.py"),
 		scriptClient("fastmcp", "python3", "parity-fastmcp-client.py"),
-		typeScriptClient("v1"),
-		typeScriptClient("v2"),
-		goClient(),
 	}
 }
 

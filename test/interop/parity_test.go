@@ -141,11 +141,11 @@ func TestParityAfterARefusalInBand(t *testing.T) {
 				project := harness.TempDir(t)
 				results := routeTo(t, way, server.entry(t, project), settings).follow(t, client, project,
 					callStep("count", "{}", "count 1"),
-					callStep("count", `{"forbidden":true}`, "not allowed"),
+					callStep("count", `{"forbidden":true}`, "access[0]"),
 					callStep("count", "{}", "count 2"),
 					callStep("person", `{"name":"lost"}`, "upstream"),
 					callStep("person", `{"name":"first"}`, "first"),
-					callStep("person", `{"name":"second"}`, "rate limit"),
+					callStep("person", `{"name":"second"}`, "rate_limits[0]"),
 					callStep("count", "{}", "count 3"))
 				for _, refused := range []string{results[1], results[3], results[5]} {
 					if !wire.Value(refused).Get("isError").IsTrue() {
@@ -154,6 +154,18 @@ func TestParityAfterARefusalInBand(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// The Python clients end their whole connection on a 502, and the other members with it.
+func TestParityAfterACallToADeadMember(t *testing.T) {
+	t.Parallel()
+	project := harness.TempDir(t)
+	g := harness.Serve(t, fmt.Sprintf("upstreams: {peer: {%s}, dead: {targets: [%q]}, all: {merge: [dead, {upstream: peer, timeout: 90s}]}}\nendpoints: {/mcp: {upstream: all}}",
+		upstreamFor(t, fastMCPServer(t).entry(t, project)), harness.DeadTarget(t)))
+	for _, client := range pythonClients() {
+		route{server: serverEntry{Type: "http", URL: g.MCP}}.follow(t, client, project,
+			callStep("peer__count", "{}", "count 1"), callStep("dead__count", "{}", "upstream"), callStep("peer__count", "{}", "count 2"))
 	}
 }
 

@@ -3,16 +3,18 @@ package upstream
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/identity"
 	"mcp-gateway/internal/wire"
 )
 
 // WithTimeout fails a call after a silence of the given length. Standing streams
 // have no timeout, and neither has a call while its server waits for the client.
 func WithTimeout(next Upstream, name string, silence time.Duration) Upstream {
-	return &timeout{next: next, name: name, silence: silence, asked: map[sessionKey]map[string]bool{}}
+	return &timeout{next: next, name: name, silence: silence, asked: map[sessionKey]map[string]bool{}, askers: map[question][]*watch{}}
 }
 
 // maxQuestions bounds the unanswered server requests remembered for a session.
@@ -27,17 +29,26 @@ type timeout struct {
 	// asked holds the ids of the server's requests that await the client. They go
 	// by session, because one may travel on another stream than its call's.
 	asked map[sessionKey]map[string]bool
+	// askers finds the call that a response with no session is for. Where one
+	// owner's calls were asked under the same id, it counts for the oldest.
+	askers map[question][]*watch
 }
 
-type sessionKey struct{ target, id string }
+// sessionKey is a server's session or, where there is none, one call.
+type sessionKey struct {
+	target, id string
+	call       *watch
+}
+
+type question struct{ owner, id string }
 
 func (t *timeout) Send(ctx context.Context, req *Request) (*Reply, error) {
-	w := &watch{timeout: t}
-	if req.Session != nil {
-		w.session = sessionKey{req.Session.Target, req.Session.ID}
+	w := &watch{timeout: t, caller: req.Caller}
+	if w.session.call = w; req.Session != nil && req.Session.ID != "" {
+		w.session = sessionKey{target: req.Session.Target, id: req.Session.ID}
 	}
 	if m := req.Message; m != nil && m.Kind == wire.Response {
-		t.setAsked(w.session, m.ID, false)
+		t.setAsked(w.answered(m.ID), m.ID, false)
 	}
 	if !req.IsStanding() {
 		ctx, w.cancel = context.WithCancelCause(ctx)
@@ -64,14 +75,29 @@ func (t *timeout) setAsked(session sessionKey, id wire.Value, waiting bool) {
 	defer t.mu.Unlock()
 	ids := t.asked[session]
 	switch {
+	case ids[string(id)] == waiting, waiting && len(ids) == maxQuestions:
+		return
 	case !waiting:
 		if delete(ids, string(id)); len(ids) == 0 {
 			delete(t.asked, session)
 		}
 	case ids == nil:
 		t.asked[session] = map[string]bool{string(id): true}
-	case len(ids) < maxQuestions:
+	default:
 		ids[string(id)] = true
+	}
+	if session.call != nil {
+		t.setAsker(session.call, id, waiting)
+	}
+}
+
+// setAsker needs t.mu.
+func (t *timeout) setAsker(call *watch, id wire.Value, waiting bool) {
+	key := question{call.caller.Owner(), string(id)}
+	if waiting {
+		t.askers[key] = append(t.askers[key], call)
+	} else if t.askers[key] = slices.DeleteFunc(t.askers[key], func(w *watch) bool { return w == call }); len(t.askers[key]) == 0 {
+		delete(t.askers, key)
 	}
 }
 
@@ -79,6 +105,7 @@ func (t *timeout) setAsked(session sessionKey, id wire.Value, waiting bool) {
 // server, so that a slow client does not count as a silent server.
 type watch struct {
 	*timeout
+	caller    *identity.Caller
 	session   sessionKey
 	cancel    context.CancelCauseFunc // nil for a standing stream
 	events    Stream
@@ -89,6 +116,19 @@ type watch struct {
 	timer    *time.Timer
 	running  bool
 	lenience bool // the server was waiting for the client at the last expiry
+}
+
+// answered returns where the question waits that this request, a response, answers.
+func (w *watch) answered(id wire.Value) sessionKey {
+	if w.session.call == nil {
+		return w.session
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if calls := w.askers[question{w.caller.Owner(), string(id)}]; len(calls) > 0 {
+		return calls[0].session
+	}
+	return w.session
 }
 
 func (w *watch) start() {

@@ -38,6 +38,8 @@ type exchange struct {
 	// bound are the annotations that the headers have passed.
 	bound wire.Bindings
 	out   responder
+	// lists is set for a listen or GET stream.
+	lists *listWatch
 }
 
 // serve runs what comes before and after every kind of request.
@@ -102,7 +104,7 @@ func (x *exchange) admit() error {
 // stand moves a listen or GET stream from the count of calls to its own.
 func (x *exchange) stand() error {
 	x.leaveCalls()
-	x.Standing = true
+	x.Standing, x.lists = true, newListWatch(x)
 	if most := x.settings.OpenStreams; x.proxy.standing.Add(1) > int64(most) {
 		return overloaded("%d streams are open already (limits.open_streams)", most)
 	}

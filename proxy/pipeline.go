@@ -31,6 +31,9 @@ func (x *exchange) run() error {
 	if err := x.openSession(); err != nil {
 		return err
 	}
+	if err := x.openEventID(); err != nil {
+		return err
+	}
 	if err := x.authorize(); err != nil {
 		return err
 	}
@@ -56,12 +59,17 @@ func (x *exchange) checkVerb() error {
 	case http.MethodPost:
 		return nil
 	case http.MethodGet, http.MethodDelete:
-		if x.r.Header.Get(wire.HeaderSession) != "" && !wire.IsModern(nil, x.r.Header) {
+		// Whether a GET needs a session depends on the server: see openEventID.
+		if (x.Verb == http.MethodGet || x.r.Header.Get(wire.HeaderSession) != "") && !wire.IsModern(nil, x.r.Header) {
 			return nil
 		}
-		return wire.ReasonMethodNotAllowed.Refuse("%s needs a legacy session: send messages with POST", x.Verb).WithHeader("Allow", http.MethodPost)
+		return x.needsSession()
 	}
 	return x.unknownVerb()
+}
+
+func (x *exchange) needsSession() error {
+	return wire.ReasonMethodNotAllowed.Refuse("%s needs a legacy session: send messages with POST", x.Verb).WithHeader("Allow", http.MethodPost)
 }
 
 // prepare makes the outbound request, which shares no header map with the inbound one.

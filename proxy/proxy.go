@@ -55,7 +55,9 @@ type Endpoint struct {
 	// Access and RateLimits are nil without rules.
 	Access     *auth.Access
 	RateLimits *ratelimit.Limiter
-	Routes     *routing.Table
+	// AccessDigest is equal for equal rules, so that a reload can tell a change.
+	AccessDigest string
+	Routes       *routing.Table
 	// Backends are by the names that Routes gives.
 	Backends map[string]Backend
 
@@ -67,6 +69,10 @@ type Backend struct {
 	Upstream upstream.Upstream
 	Tools    *catalog.Catalog
 	IsMerge  bool
+	// Servers has a digest of each server. Backends that share one list the same things.
+	Servers []string
+	// PoolEra gives modern, legacy, both or unknown. It is nil unless the upstream has HTTP targets.
+	PoolEra func() string
 }
 
 // Proxy serves the front door. It outlives its settings, and so do its streams.
@@ -92,9 +98,9 @@ func New(t *telemetry.Telemetry) *Proxy {
 	return &Proxy{telemetry: t, streams: streams{open: map[*exchange]struct{}{}}}
 }
 
-// Update puts settings in force, and ends the streams whose callers have lost
-// access. The function that it returns waits for the calls, but not the standing
-// streams, that began under the settings before.
+// Update puts settings in force, ends the streams whose callers have lost access, and
+// tells those whose lists have changed. The function that it returns waits for the
+// calls, but not the standing streams, that began under the settings before.
 func (p *Proxy) Update(settings Settings) (drain func()) {
 	g := &generation{Settings: settings}
 	for listener := range g.routers {
@@ -104,12 +110,12 @@ func (p *Proxy) Update(settings Settings) (drain func()) {
 	if old == nil {
 		return func() {}
 	}
-	go func() {
-		for _, x := range p.streams.list() {
-			x.recheck(g)
-		}
-	}()
-	return old.calls.Lock
+	var round sync.WaitGroup
+	round.Go(func() { recheck(g, p.streams.list()...) })
+	return func() {
+		round.Wait() // a stream that ends with its child hears of the change first
+		old.calls.Lock()
+	}
 }
 
 // Budget bounds the bytes that all requests hold together. Its limit is the caller's to set.

@@ -41,7 +41,7 @@ func (x *exchange) relay() error {
 
 	switch {
 	case reply.Events != nil && x.request.IsCall() && !streams:
-		if reply.Message, err = reply.Answer(); err != nil {
+		if reply.Message, err = x.awaitAnswer(reply); err != nil {
 			return err
 		}
 	case reply.Events != nil:
@@ -78,21 +78,33 @@ func (x *exchange) filter(reply *upstream.Reply) error {
 }
 
 func (x *exchange) relayEvents(reply *upstream.Reply) error {
+	x.sealEventIDs(reply)
 	x.out.beginEvents(reply.Header)
+	if x.lists != nil {
+		x.lists.setOpen(x.Verb == http.MethodGet)
+		defer x.lists.setOpen(false)
+	}
 	resumable := false
 	for {
 		event, err := reply.Events.Next()
 		if err != nil {
 			return x.brokenOff(err, resumable)
 		}
+		last := event.Is(wire.Response) && x.request.IsCall()
+		if x.lists != nil && last {
+			x.lists.setOpen(false)
+		}
 		if err := x.out.sendEvent(event); err != nil {
 			return err
 		}
-		if event.Is(wire.Response) && x.request.IsCall() {
+		if x.lists != nil && event.Message != nil && event.Message.Method == wire.NotifyAcknowledged {
+			x.lists.setOpen(true)
+		}
+		if last {
 			x.Answer = event.Message
 			return nil
 		}
-		resumable = resumable || x.Session != "" && event.Field("id") != ""
+		resumable = resumable || !x.request.Modern && event.Field("id") != ""
 	}
 }
 

@@ -103,6 +103,15 @@ func (o *responder) sendEvent(event wire.Event) error {
 	return o.flush(event.AppendTo(nil))
 }
 
+// interject is sendEvent for another goroutine than the handler's, which may have returned.
+func (o *responder) interject(event wire.Event) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.state == streaming {
+		_ = o.flush(event.AppendTo(nil)) // a failure has cancelled the exchange
+	}
+}
+
 // sendMessage sends a reply that is not a stream: as JSON or, if the keep-alive
 // has begun a stream meanwhile, as that stream's last event.
 func (o *responder) sendMessage(reply *upstream.Reply) error {

@@ -7,6 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"mcp-gateway/internal/identity"
 	"mcp-gateway/internal/wire"
 )
 
@@ -25,7 +28,7 @@ func (s *streams) add(x *exchange) {
 		x.cancel(shuttingDown())
 	}
 	if g := x.proxy.current.Load(); g != x.settings { // it missed the reload's own round
-		go x.recheck(g)
+		go recheck(g, x)
 	}
 }
 
@@ -56,28 +59,53 @@ func (p *Proxy) EndStreams() {
 
 func shuttingDown() error { return wire.ReasonShuttingDown.Refuse("the gateway is shutting down") }
 
-// recheck ends the stream if its request would now be refused. It runs beside
-// the handler, and reads only what was settled before the stream began.
-func (x *exchange) recheck(g *generation) {
-	if err := x.checkAgain(g); err != nil {
-		x.cancel(err)
+const (
+	// A reload compares the lists of this many streams at once, and for this long in all.
+	maxComparisons  = 32
+	comparePatience = 5 * time.Second
+)
+
+// recheck ends the streams whose requests would now be refused, and then has the rest
+// hear of changed lists. It runs beside their handlers, and reads only what was settled
+// before each stream began.
+func recheck(g *generation, open ...*exchange) {
+	callers := map[*exchange]*identity.Caller{}
+	for _, x := range open {
+		if caller, err := x.checkAgain(g); err != nil {
+			x.cancel(err)
+		} else if x.Standing {
+			callers[x] = caller
+		}
 	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), comparePatience)
+	defer cancel()
+	var comparing errgroup.Group
+	comparing.SetLimit(maxComparisons)
+	for x, caller := range callers {
+		comparing.Go(func() error {
+			x.lists.update(ctx, g, caller)
+			if _, served := g.Endpoints[x.Endpoint].Backends[x.Upstream]; !served {
+				x.cancel(wire.ReasonShuttingDown.Refuse("the endpoint no longer leads to this stream's upstream"))
+			}
+			return nil
+		})
+	}
+	_ = comparing.Wait() // none fails
 }
 
-func (x *exchange) checkAgain(g *generation) error {
+// checkAgain returns who the stream's caller is under g.
+func (x *exchange) checkAgain(g *generation) (*identity.Caller, error) {
 	endpoint := g.Endpoints[x.Endpoint]
 	if endpoint == nil {
-		return wire.ReasonNoEndpoint.Refuse("the endpoint %s has been removed", x.Endpoint)
-	}
-	if _, served := endpoint.Backends[x.Upstream]; x.Standing && !served {
-		return wire.ReasonShuttingDown.Refuse("the endpoint no longer leads to this stream's upstream")
+		return nil, wire.ReasonNoEndpoint.Refuse("the endpoint %s has been removed", x.Endpoint)
 	}
 	if err := g.Origin.Check(map[string][]string{}, x.r, x.listener); err != nil {
-		return err
+		return nil, err
 	}
 	// A call may outlast its token, and a provider's outage takes no access away.
 	if expires := x.Caller.Expires; !expires.IsZero() && time.Now().After(expires) {
-		return nil
+		return x.Caller, nil
 	}
 	caller, err := endpoint.identify(context.Background(), x.r.Header, x.listener)
 	if wire.HasReason(err, wire.ReasonAuthUnavailable) {
@@ -86,5 +114,5 @@ func (x *exchange) checkAgain(g *generation) error {
 	if err == nil && endpoint.Access != nil && x.Message != nil {
 		_, err = endpoint.Access.Check(caller, x.Message)
 	}
-	return err
+	return caller, err
 }

@@ -42,11 +42,16 @@ func (a *assembly) frontDoor() (proxy.Settings, error) {
 func (a *assembly) addRoutes(endpoint *proxy.Endpoint, e *config.Endpoint) {
 	add := func(name string) {
 		if s := a.stacks[name]; s != nil && endpoint.Backends[name].Upstream == nil {
-			endpoint.Backends[name] = proxy.Backend{
+			backend := proxy.Backend{
 				Upstream: tasks.New(tasks.Options{Next: s, Name: name, Keys: a.keys, Leaf: a.leaf}),
 				Tools:    s.tools,
 				IsMerge:  s.merge != nil,
+				Servers:  serverDigests(s, a.config.Upstreams[name]),
 			}
+			if s.targets != nil {
+				backend.PoolEra = s.bridge.Era
+			}
+			endpoint.Backends[name] = backend
 		}
 	}
 	add(e.Upstream)
@@ -73,7 +78,7 @@ func (a *assembly) addRules(endpoint *proxy.Endpoint, path string, e *config.End
 		})
 	}
 	if rules != nil {
-		endpoint.Access = auth.NewAccess(rules, endpoint.Auth)
+		endpoint.Access, endpoint.AccessDigest = auth.NewAccess(rules, endpoint.Auth), accessDigest(e.Access)
 	}
 	var limits []ratelimit.Rule
 	for _, r := range e.RateLimits {

@@ -125,6 +125,17 @@ func Lists() [4]List {
 	}
 }
 
+// Changed returns the notification which says that the list has changed.
+func (l List) Changed() string {
+	switch l.Method {
+	case MethodListTools:
+		return NotifyToolsChanged
+	case MethodListPrompts:
+		return NotifyPromptsChanged
+	}
+	return NotifyResourcesChanged
+}
+
 // ListOf describes method, if it is a list.
 func ListOf(method string) (list List, ok bool) {
 	for _, list := range Lists() {

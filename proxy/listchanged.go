@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+
+	"mcp-gateway/internal/identity"
+	"mcp-gateway/internal/match"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// listView is what decides a caller's lists, apart from the servers themselves.
+type listView struct {
+	endpoint *Endpoint
+	caller   *identity.Caller
+}
+
+// listWatch tells a listen or GET stream when a reload has changed its caller's lists.
+type listWatch struct {
+	x      *exchange
+	wanted wire.Filter
+
+	mu   sync.Mutex
+	view listView
+	// open means that the stream can take a notification. Until then, they are pending.
+	open    bool
+	pending []string
+}
+
+func newListWatch(x *exchange) *listWatch {
+	w := &listWatch{x: x, view: listView{x.endpoint, x.Caller}}
+	if w.wanted = (wire.Filter{ToolsChanged: true, PromptsChanged: true, ResourcesChanged: true}); x.Message != nil {
+		w.wanted = w.wanted.Intersect(wire.FilterOf(x.Message))
+	}
+	return w
+}
+
+// setOpen has a listen stream begin with its acknowledgement, and end with its result.
+func (w *listWatch) setOpen(open bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.open = open
+	w.sendPending()
+}
+
+// sendPending needs w.mu.
+func (w *listWatch) sendPending() {
+	if !w.open {
+		return
+	}
+	for _, method := range w.pending {
+		m := wire.NewRequest(nil, method, nil)
+		if w.x.Message != nil {
+			m = m.ForSubscription(w.x.Message.ID)
+		}
+		w.x.out.interject(wire.MessageEvent(m))
+	}
+	w.pending = nil
+}
+
+// update announces the lists that differ under g, where the stream's caller is now caller.
+func (w *listWatch) update(ctx context.Context, g *generation, caller *identity.Caller) {
+	now := listView{g.Endpoints[w.x.Endpoint], caller}
+	w.mu.Lock()
+	was, superseded := w.view, g != w.x.proxy.current.Load()
+	if !superseded {
+		w.view = now
+	}
+	w.mu.Unlock()
+	if superseded {
+		return
+	}
+
+	var changed []string
+	for _, list := range wire.Lists() {
+		method := list.Changed()
+		if w.wanted.Admits(&wire.Message{Method: method}) && !slices.Contains(changed, method) && w.differs(ctx, list, was, now) {
+			changed = append(changed, method)
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pending = append(w.pending, changed...)
+	slices.Sort(w.pending)
+	w.pending = slices.Compact(w.pending)
+	w.sendPending()
+}
+
+// differs is true when in doubt, since a needless notification costs only a list.
+func (w *listWatch) differs(ctx context.Context, list wire.List, was, now listView) bool {
+	oldName, old := was.source(list)
+	name, backend := now.source(list)
+	sameServers := slices.ContainsFunc(backend.Servers, func(server string) bool { return slices.Contains(old.Servers, server) })
+	switch {
+	case was.caller.Owner() != now.caller.Owner() || !sameSet(was.caller.Scopes, now.caller.Scopes):
+		return true
+	case !sameServers:
+		// A merge that has changed tells its own streams.
+		return !old.IsMerge || !backend.IsMerge || oldName != name || name != w.x.Upstream
+	case was.endpoint.AccessDigest == now.endpoint.AccessDigest:
+		return false
+	}
+	// Only the list itself shows whether other rules hide other entries from this caller.
+	listing, err := upstream.List(ctx, backend.Upstream, &w.x.request, list)
+	return err != nil || !bytes.Equal(was.visible(list, listing), now.visible(list, listing))
+}
+
+func sameSet(a, b []string) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+}
+
+// source returns the upstream that answers a list.
+func (v listView) source(list wire.List) (name string, backend Backend) {
+	name, _ = v.endpoint.Routes.Choose(&match.Call{Method: list.Method}) // a list has no name or argument to fail on
+	return name, v.endpoint.Backends[name]
+}
+
+// visible returns the entries that the caller is shown, or nil if it may not ask.
+func (v listView) visible(list wire.List, listing upstream.Listing) wire.Value {
+	items, access := wire.Array(listing.Items...), v.endpoint.Access
+	if access == nil {
+		return items
+	}
+	request := wire.NewRequest(wire.Int(0), list.Method, nil)
+	if _, err := access.Check(v.caller, request); err != nil {
+		return nil
+	}
+	return access.Filter(v.caller, request)(wire.NewResult(request.ID, wire.Object{list.Field: items}.Value())).Result.Get(list.Field)
+}

@@ -209,7 +209,7 @@ func newRequest(verb string, m *wire.Message) *upstream.Request {
 
 func modernRequest(m *wire.Message) *upstream.Request {
 	req := newRequest(http.MethodPost, m)
-	req.Modern = true
+	req.Modern, req.Conversation = true, "stdin" // there is one client, whatever roots it has
 	wire.Mirror(req.Header, m)
 	return req
 }

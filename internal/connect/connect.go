@@ -70,7 +70,9 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer target.Close()
 	log := cmp.Or(opts.Log, slog.Default())
-	server, err := newBridge(target, log)
+	present := newPresence(target)
+	defer present.leave(context.WithoutCancel(ctx))
+	server, err := newBridge(present, log)
 	if err != nil {
 		return err
 	}

@@ -15,8 +15,8 @@ import (
 
 const (
 	deleteTimeout = 2 * time.Second
-	// A stream that has ended is opened again after a pause within these bounds.
-	minPause, defaultPause, maxPause = 10 * time.Millisecond, time.Second, 30 * time.Second
+	// A stream that has ended is opened again after a pause, which the server may set.
+	minPause, defaultPause = 10 * time.Millisecond, time.Second
 )
 
 // legacy is the state of a client that began with initialize.
@@ -136,7 +136,7 @@ type position struct {
 func (p *position) advance(event wire.Event) {
 	p.lastEvent = cmp.Or(event.Field("id"), p.lastEvent)
 	if ms, err := strconv.ParseUint(event.Field("retry"), 10, 32); err == nil {
-		p.retry = min(max(time.Duration(ms)*time.Millisecond, minPause), maxPause)
+		p.retry = max(time.Duration(ms)*time.Millisecond, minPause)
 	}
 }
 

@@ -150,5 +150,5 @@ func (g *Gateway) activate(next *assembly) (old *assembly) {
 }
 
 func sessionLimits(c *config.Config) bridge.Limits {
-	return bridge.Limits{IdleTimeout: c.Sessions.IdleTimeout, InputTimeout: c.Sessions.InputTimeout, Sessions: c.Sessions.Max}
+	return bridge.Limits{IdleTimeout: c.Sessions.IdleTimeout, InputTimeout: c.Sessions.InputTimeout, Linger: c.Sessions.Linger, Sessions: c.Sessions.Max}
 }

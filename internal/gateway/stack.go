@@ -42,7 +42,7 @@ func (a *assembly) stack(name string) (s *stack, err error) {
 		return s, nil
 	}
 	c, u := a.config, a.config.Upstreams[name]
-	key := fingerprint(name, u, c.Sessions.IdleTimeout, c.Streams.KeepAlive, c.Limits.MessageBytes)
+	key := fingerprint(name, u, c.Sessions.IdleTimeout, c.Sessions.Linger, c.Streams.KeepAlive, c.Limits.MessageBytes)
 	for _, m := range u.Merge {
 		member, err := a.stack(m.Upstream)
 		if err != nil {
@@ -92,8 +92,8 @@ func (a *assembly) buildStack(own *holder, s *stack, u *config.Upstream) (err er
 	if u.Merge == nil { // each member has its own timeout and span
 		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, bottom), s.name, u.Timeout)
 	}
-	s.bridge, _ = g.bridges.take(own, fingerprint(s.name, era, sessionsKey), func(own *holder) (*bridge.Bridge, error) {
-		b := bridge.New(bridge.Options{Name: s.name, Era: era, Stdio: u.IsStdio(), Store: g.sessions, Log: s.log})
+	s.bridge, _ = g.bridges.take(own, fingerprint(s.name, era, u.Share, sessionsKey), func(own *holder) (*bridge.Bridge, error) {
+		b := bridge.New(bridge.Options{Name: s.name, Era: era, Stdio: u.IsStdio(), ShareByUser: u.Share == "user", Store: g.sessions, Log: s.log})
 		own.onRelease(b.Close)
 		return b, nil
 	})
@@ -128,8 +128,8 @@ func (a *assembly) buildChild(own *holder, s *stack, u *config.Upstream) (server
 	g := a.gateway
 	opts := child.Options{
 		Name: s.name, Command: u.Command, Args: u.Args, Env: u.Env, Dir: string(u.Dir), Transport: u.Transport, Path: u.Path, Era: u.Era,
-		MaxProcesses: u.MaxProcesses, IdleTimeout: a.config.Sessions.IdleTimeout, KeepAlive: a.config.Streams.KeepAlive,
-		Limits: a.limits(), Log: g.log,
+		MaxProcesses: u.MaxProcesses, IdleTimeout: a.config.Sessions.IdleTimeout, Linger: a.config.Sessions.Linger,
+		KeepAlive: a.config.Streams.KeepAlive, Limits: a.limits(), Log: g.log,
 		OnStart: func() { g.telemetry.ChildStarted(s.name) },
 		OnExit:  func() { g.telemetry.ChildExited(s.name) },
 	}
@@ -137,7 +137,7 @@ func (a *assembly) buildChild(own *holder, s *stack, u *config.Upstream) (server
 		opts.Socket = string(u.Targets[0].URL)
 	}
 	key = fingerprint(s.name, u.Command, u.Args, u.Env, u.Dir, opts.Socket, u.Transport, u.Path, u.Era, u.MaxProcesses,
-		opts.IdleTimeout, opts.KeepAlive, opts.Limits.MessageBytes)
+		opts.IdleTimeout, opts.Linger, opts.KeepAlive, opts.Limits.MessageBytes)
 	s.child, _ = g.children.take(own, key, func(own *holder) (*child.Server, error) {
 		server := child.New(opts)
 		own.onRelease(server.Close)

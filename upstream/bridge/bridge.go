@@ -29,8 +29,10 @@ type Options struct {
 	Era string
 	// Stdio says that a process serves one era, and that its requests name no call.
 	Stdio bool
-	Store *Store
-	Log   *slog.Logger
+	// ShareByUser gives all of a subject's clients one session.
+	ShareByUser bool
+	Store       *Store
+	Log         *slog.Logger
 }
 
 // Bridge stands before one upstream. It needs a Use before it serves.
@@ -42,6 +44,13 @@ type Bridge struct {
 	detector *detector
 	toModern toModern
 	toLegacy toLegacy
+
+	// asksRoots means that the server has asked some client for its roots.
+	asksRoots atomic.Bool
+	// preview is set while the server is slow to start, and slowProbe from a slow
+	// probe until the session that takes over its process.
+	preview   atomic.Pointer[preview]
+	slowProbe atomic.Bool
 }
 
 type wiring struct {
@@ -75,19 +84,23 @@ func (b *Bridge) Era() string { return b.detector.String() }
 
 // Send implements upstream.Upstream.
 func (b *Bridge) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	switch session := req.Session; {
+	switch session, shared := req.Session, b.opts.ShareByUser; {
+	case req.Modern && isAboutPresence(req):
+		return b.opts.Store.attend(ctx, req)
 	case req.Modern:
 		return b.sendModern(ctx, req)
+	case req.Method() == wire.MethodInitialize && shared:
+		return b.toModern.initialize(ctx, req)
 	case req.Method() == wire.MethodInitialize:
 		return b.initialize(ctx, req)
-	case session == nil && b.detector.last().onlyModern():
+	case session == nil && (shared || b.detector.last().onlyModern()):
 		return b.toModern.Send(ctx, req)
 	case session == nil:
 		return b.passLegacy(ctx, req)
 	case session.Translated || session.Upstream != b.opts.Name:
 		return b.toModern.Send(ctx, req)
 	case session.Client != nil:
-		return b.toModern.host(ctx, req)
+		return b.toModern.visit(ctx, req, b.toModern.host)
 	}
 	return b.passLegacy(ctx, req)
 }
@@ -107,6 +120,9 @@ func (b *Bridge) sendModern(ctx context.Context, req *upstream.Request) (*upstre
 	}
 	began := time.Now()
 	assumed := b.detector.detect(ctx, req)
+	if time.Since(began) > slowStart {
+		b.slowProbe.Store(true)
+	}
 	reply, err := send(assumed)
 	lost := errors.Is(err, errSessionLost)
 	if !lost && !errors.Is(err, errNoHandshake) && !refusesModern(reply) {
@@ -166,6 +182,9 @@ func (b *Bridge) passLegacy(ctx context.Context, req *upstream.Request) (*upstre
 	reply, err := b.pass(ctx, req)
 	if wire.HasReason(err, wire.ReasonUnknownSession) && !b.opts.Stdio {
 		b.detector.suspect()
+	}
+	if err == nil && reply.Status == http.StatusOK && req.Method() == wire.MethodListTools {
+		return withLegacySchemas(reply)
 	}
 	if err != nil || reply.Status != http.StatusBadRequest || !b.detector.doubt(ctx, req, began).onlyModern() {
 		return reply, err

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-gateway/internal/wire"
@@ -27,12 +28,16 @@ type call struct {
 	session    *session
 	id         wire.Value // on the server
 	takesInput bool
-	ctx        context.Context //nolint:containedctx // it spans the client's requests
-	cancel     context.CancelCauseFunc
+	// offered are the capabilities of the client that made it.
+	offered wire.Value
+	ctx     context.Context //nolint:containedctx // it spans the client's requests
+	cancel  context.CancelCauseFunc
 	// notes are its notifications. Their bell also rings for a question or the outcome.
 	notes *mailbox
 	// start sends the request, and release lets go of the session.
 	start, release func()
+	// finished counts the ends of the request and of the client's interest. The second frees ctx.
+	finished atomic.Int32
 	// charged means that it has been parked before. It needs the lock of the store.
 	charged bool
 
@@ -48,28 +53,29 @@ type outcome struct {
 }
 
 func (s *session) newCall(ctx context.Context, req *upstream.Request, release func()) *call {
-	c := &call{session: s, id: s.newID(), takesInput: takesInput(req.Method()), notes: newMailbox(), release: release}
+	c := &call{session: s, id: s.newID(), takesInput: takesInput(req.Method()), offered: req.Message.Capabilities, notes: newMailbox(), release: release}
 	c.ctx, c.cancel = s.key.bridge.detach(ctx)
 	outbound := s.requestFor(baseOf(req), legacyMessage(req.Message, c.id))
 	c.start = sync.OnceFunc(func() { go c.run(outbound) })
 
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.calls = append(s.calls, c)
-	askAgain := s.rootsOwed && c.takesInput
-	s.rootsOwed = s.rootsOwed && !askAgain
-	s.mu.Unlock()
-	if askAgain {
-		s.post(ctx, wire.NewRequest(nil, wire.NotifyRootsChanged, nil), "")
-	}
 	return c
+}
+
+// offers reports whether the call can put a server's request to its client.
+func (c *call) offers(method string) bool {
+	return c.takesInput && c.offered.Get(capabilityFor(method)) != nil
 }
 
 // serve attaches req to the call, until the call ends or is parked.
 func (c *call) serve(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	s := c.session
-	if req.Message.Meta.Get(wire.MetaLogLevel) != nil && s.welcome.Get("capabilities", "logging") != nil {
+	if !s.verbose.Load() && req.Message.Meta.Get(wire.MetaLogLevel) != nil && s.welcome.Get("capabilities", "logging") != nil {
 		// The session is shared by requests of any level, so it hears all, and each filters.
-		s.verbose.Do(func() { _ = s.ask(ctx, wire.MethodSetLevel, wire.Object{"level": wire.String("debug")}) })
+		err := s.ask(ctx, wire.MethodSetLevel, wire.Object{"level": wire.String("debug")})
+		s.verbose.Store(err == nil || upstream.IsUnsupported(err))
 	}
 	s.mu.Lock()
 	c.attached = true
@@ -189,7 +195,7 @@ func (c *call) end(reason string) {
 	s.mu.Unlock()
 
 	if !running && refused == nil {
-		c.cancel(nil)
+		c.finish()
 		c.release()
 		return
 	}
@@ -205,15 +211,29 @@ func (c *call) end(reason string) {
 	}()
 }
 
+// finish does not cut off an answered stream that is about to end, whose connection can serve again.
+func (c *call) finish() {
+	if c.finished.Add(1) == 2 {
+		c.cancel(nil)
+	}
+}
+
 func (c *call) run(req *upstream.Request) {
+	defer c.finish()
 	s := c.session
 	reply, err := s.key.bridge.pass(c.ctx, req)
 	var answer *wire.Message
 	if err != nil {
 		err = s.judge(err)
 	} else {
-		defer reply.Close() // after the outcome, since it may wait for the stream's end
 		answer, err = c.receive(reply, req.Method())
+		// The next call finds the connection free if the answer waits for the stream's
+		// end, which is worth it unless the server is slow to end it.
+		if s.keepsStreams.Load() {
+			defer s.closeReply(reply)
+		} else {
+			s.closeReply(reply)
+		}
 	}
 	if wire.HasReason(err, wire.ReasonUpstreamTimeout) {
 		defer s.post(c.ctx, wire.NewCancellation(c.id, "no answer in time"), "")
@@ -222,6 +242,13 @@ func (c *call) run(req *upstream.Request) {
 	defer s.mu.Unlock()
 	c.outcome = &outcome{answer, err}
 	c.notes.ring()
+}
+
+func (s *session) closeReply(reply *upstream.Reply) {
+	const prompt = 20 * time.Millisecond
+	began := time.Now()
+	reply.Close()
+	s.keepsStreams.Store(time.Since(began) > prompt)
 }
 
 func (c *call) receive(reply *upstream.Reply, method string) (*wire.Message, error) {

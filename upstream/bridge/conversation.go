@@ -17,7 +17,7 @@ const maxCalls = 1024
 // door ends such a call's stream without an answer, as the specification asks.
 var errCancelled = fmt.Errorf("the client cancelled the call: %w", context.Canceled)
 
-// conversation is what one replica holds for one legacy client.
+// conversation is what one replica holds for one legacy client or one connect process.
 type conversation struct {
 	client *upstream.Handshake
 	ctx    context.Context //nolint:containedctx // it spans the client's requests
@@ -27,7 +27,10 @@ type conversation struct {
 	// settled means that the client's initialize or its GET stream came to this replica.
 	settled atomic.Bool
 	// feeding is held while a subscription changes, which takes a round trip.
-	feeding sync.Mutex
+	feeding  sync.Mutex
+	presence presence
+	// ending makes all who end the conversation wait until its sessions are gone.
+	ending sync.Once
 
 	mu        sync.Mutex
 	level     wire.Value
@@ -48,7 +51,11 @@ func newConversation(client *upstream.Handshake) *conversation {
 
 // conversation finds or begins the client's conversation on this replica.
 func (s *Store) conversation(client *upstream.Handshake) (c *conversation, release func(), err error) {
-	c, release, err = s.conversations.acquire(client.Conversation, func() *conversation { return newConversation(client) })
+	c, release, err = s.conversations.acquire(client.Conversation, func(*conversation) bool { return true }, func() *conversation {
+		c := newConversation(client)
+		c.presence.limits, c.presence.onGone = &s.limits, func() { s.endIfCostly(c) }
+		return c
+	})
 	if err == nil && c.ctx.Err() != nil {
 		release()
 		return nil, nil, context.Cause(c.ctx)
@@ -59,9 +66,16 @@ func (s *Store) conversation(client *upstream.Handshake) (c *conversation, relea
 // end frees what is held for a client. The conversation stays until it has been
 // idle, so that this replica refuses the session id meanwhile.
 func (s *Store) end(c *conversation) {
-	c.close()
-	s.sessions.remove(func(key sessionKey) bool { return key.conversation == c.client.Conversation })
+	c.ending.Do(func() {
+		c.close()
+		for _, held := range s.sessions.find(c.owns) {
+			held.finishPreview()
+		}
+		s.sessions.remove(c.owns)
+	})
 }
+
+func (c *conversation) owns(key sessionKey) bool { return key.conversation == c }
 
 func (c *conversation) close() {
 	c.stop(wire.ReasonUnknownSession.Refuse("the session has ended: send initialize again"))
@@ -69,9 +83,9 @@ func (c *conversation) close() {
 
 // rootsChanged tells the legacy servers that hold a session for this client.
 func (s *Store) rootsChanged(ctx context.Context, c *conversation) {
-	for _, held := range s.sessions.find(func(key sessionKey) bool { return key.conversation == c.client.Conversation }) {
+	for _, held := range s.sessions.find(c.owns) {
 		if held.isOpen() {
-			held.post(ctx, wire.NewRequest(nil, wire.NotifyRootsChanged, nil), "")
+			held.announceRoots(ctx)
 		}
 	}
 }

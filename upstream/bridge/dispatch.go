@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -39,7 +40,7 @@ func (s *session) read(reply *upstream.Reply, from *call, at *position) (*wire.M
 		if id := event.Field("id"); id != "" {
 			at.lastEvent = id
 		}
-		if ms, err := strconv.ParseUint(event.Field("retry"), 10, 16); err == nil {
+		if ms, err := strconv.ParseUint(event.Field("retry"), 10, 32); err == nil {
 			at.retry = time.Duration(ms) * time.Millisecond
 		}
 		switch {
@@ -99,15 +100,15 @@ func (s *session) dispatch(m *wire.Message, from *call, target string) {
 		}
 		return
 	}
+	if allLists().Admits(m) || m.Method == wire.NotifyResourceUpdated {
+		s.broadcast(m)
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch m.Method {
 	case wire.NotifyCancelled:
 		s.withdraw(m.Params.Get("requestId"))
-	case wire.NotifyToolsChanged, wire.NotifyPromptsChanged, wire.NotifyResourcesChanged, wire.NotifyResourceUpdated:
-		for l := range s.listeners {
-			l.offer(m)
-		}
 	case wire.NotifyProgress:
 		token := m.Params.Get(wire.MetaProgressToken)
 		if c := s.newest(func(c *call) bool { return sameID(c.id, token) }); c != nil {
@@ -139,10 +140,22 @@ func (s *session) enqueue(m *wire.Message, from *call, target string) *wire.Mess
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	tied := from != nil && !s.key.bridge.opts.Stdio
+	if m.Method == methodRoots {
+		s.key.bridge.asksRoots.Store(true)
+	}
+	// Where a user's clients share the session, each has capabilities of its own.
+	asker := from
+	if !tied && m.Method != methodRoots {
+		asker = cmp.Or(s.newest(func(c *call) bool { return c.offers(m.Method) }), s.newest(func(c *call) bool { return c.takesInput }))
+	} else if !tied {
+		asker = nil
+	}
 	switch capability := capabilityFor(m.Method); {
 	case m.Method == wire.MethodPing:
 		return wire.NewResult(m.ID, wire.EmptyObject())
-	case capability == "" || s.offered.Get(capability) == nil:
+	case m.Method == methodRoots && s.roots != nil:
+		return wire.NewResult(m.ID, s.roots)
+	case capability == "" || s.offered.Get(capability) == nil || asker != nil && asker.takesInput && !asker.offers(m.Method):
 		return wire.NewError(m.ID, wire.CodeMethodNotFound, "the client does not offer this method", nil)
 	case tied && !from.takesInput:
 		return wire.NewError(m.ID, wire.CodeInvalidRequest, "this client gives input only during tools/call, prompts/get and resources/read", nil)
@@ -166,7 +179,7 @@ func (s *session) assign() {
 		if q.carrier != nil {
 			continue
 		}
-		if q.carrier = s.newest(func(c *call) bool { return c.takesInput && c.attached && c.outcome == nil }); q.carrier != nil {
+		if q.carrier = s.newest(func(c *call) bool { return c.offers(q.message.Method) && c.attached && c.outcome == nil }); q.carrier != nil {
 			q.carrier.notes.ring()
 		}
 	}

@@ -159,7 +159,7 @@ func (f *feed) listen(ctx context.Context, req *upstream.Request, outbox *mailbo
 			return upstream.Unanswered()
 		case m.Method == wire.NotifyAcknowledged:
 			acknowledged(wire.FilterOf(m).Intersect(f.filter))
-		case f.filter.Admits(m) || m.Method == wire.NotifyResourceUpdated && f.filter.Resources != nil: // perhaps a part of a resource
+		case f.filter.Admits(m):
 			outbox.put(m.With(withoutMeta(m.Params.Or(wire.EmptyObject()), wire.MetaSubscription), "params"))
 		}
 	}

@@ -3,7 +3,6 @@ package bridge
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -29,9 +28,13 @@ func (t toLegacy) listen(ctx context.Context, req *upstream.Request, s *session,
 	if err := l.join(ctx, s, release); err != nil {
 		return nil, err
 	}
-	reply := head{target: s.target}.reply(l.granted.Acknowledgement(req.Message.ID), func() (*wire.Message, error) { return l.next(ctx) }, upstream.Answered)
+	return l.reply(ctx, s.target), nil
+}
+
+func (l *listener) reply(ctx context.Context, target string) *upstream.Reply {
+	reply := head{target: target}.reply(l.granted.Acknowledgement(l.req.Message.ID), func() (*wire.Message, error) { return l.next(ctx) }, upstream.Answered)
 	reply.OnClose(l.leave)
-	return reply, nil
+	return reply
 }
 
 // join subscribes to what the client wants and the server has.
@@ -59,10 +62,14 @@ func (l *listener) join(ctx context.Context, s *session, release func()) error {
 			l.granted.Resources = append(l.granted.Resources, uri)
 		}
 	}
+	s.addListener(l)
+	return nil
+}
+
+func (s *session) addListener(l *listener) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners[l] = struct{}{}
-	return nil
 }
 
 func (l *listener) leave() {
@@ -81,16 +88,18 @@ func (l *listener) leave() {
 	}()
 }
 
-// offer also takes an update of a part of a resource that is followed.
-func (l *listener) offer(m *wire.Message) {
-	uri := m.Params.Get("uri").Str()
-	if l.granted.Admits(m) || m.Method == wire.NotifyResourceUpdated && slices.ContainsFunc(l.granted.Resources, func(whole string) bool { return isPartOf(uri, whole) }) {
-		l.notes.put(m)
+// broadcast tells a change to the listeners of all the client's sessions, since a
+// listen brings no roots to say which is its own.
+func (s *session) broadcast(m *wire.Message) {
+	for _, sibling := range s.key.bridge.opts.Store.sessions.under(s.key) {
+		sibling.mu.Lock()
+		for l := range sibling.listeners {
+			if l.granted.Admits(m) {
+				l.notes.put(m)
+			}
+		}
+		sibling.mu.Unlock()
 	}
-}
-
-func isPartOf(uri, whole string) bool {
-	return whole != "" && len(uri) > len(whole) && uri[:len(whole)] == whole && (uri[len(whole)] == '/' || whole[len(whole)-1] == '/')
 }
 
 func (l *listener) next(ctx context.Context) (*wire.Message, error) {
@@ -115,7 +124,11 @@ func (l *listener) next(ctx context.Context) (*wire.Message, error) {
 // rejoin gives up if the server has become modern, so that the client listens anew.
 func (l *listener) rejoin(ctx context.Context) bool {
 	for l.pause.wait(ctx) && l.ctx.Err() == nil && l.detector.detect(ctx, l.req).onlyLegacy() {
-		if s, release, err := l.toLegacy.session(ctx, l.req); err == nil && l.join(ctx, s, release) == nil {
+		switch s, release, err := l.toLegacy.session(ctx, l.req, nil); {
+		case err != nil:
+		case s.await(ctx) != nil:
+			release()
+		case l.join(ctx, s, release) == nil:
 			return true
 		}
 	}

@@ -227,7 +227,10 @@ func (r *rounds) collect(ctx context.Context, answers <-chan *wire.Message, open
 		select {
 		case answer := <-answers:
 			key := open[answer.ID.Str()]
-			if delete(open, answer.ID.Str()); answer.Error != nil {
+			if delete(open, answer.ID.Str()); key == wire.RootsKey && !answer.Result.Get("roots").IsArray() {
+				responses[key] = wire.Value(`{"roots":[]}`) // a legacy server would go on without them
+				continue
+			} else if answer.Error != nil {
 				return nil, inputError("the client refused the server's request for input: " + wire.Quote(answer.Error.Get("message").Str()))
 			}
 			responses[key] = answer.Result

@@ -24,6 +24,10 @@ type session struct {
 	stop    context.CancelCauseFunc
 	// base has the headers and the token of the caller's latest request.
 	base atomic.Pointer[upstream.Request]
+	// preview is served until the session is open, if there is one.
+	preview *preview
+	// launching means that the handshake has begun.
+	launching atomic.Bool
 
 	// These are settled when opened is closed.
 	opened  chan struct{}
@@ -34,8 +38,14 @@ type session struct {
 	welcome wire.Value // the result of initialize
 
 	// mute means that the server offers no stream for its notifications.
-	mute    atomic.Bool
-	verbose sync.Once
+	mute atomic.Bool
+	// verbose means that the server has been asked for all its log messages.
+	verbose atomic.Bool
+	// keepsStreams means that the server's last stream stayed open after its answer.
+	keepsStreams atomic.Bool
+	// supplying is held while roots reach the server. unsettled means that it may be about to ask for them.
+	supplying sync.Mutex
+	unsettled atomic.Bool
 	// subscribing is held across the round trips that keep subscribed true.
 	subscribing sync.Mutex
 	subscribed  map[string]int
@@ -46,7 +56,9 @@ type session struct {
 	calls     []*call // oldest first
 	questions []*question
 	listeners map[*listener]struct{}
-	// rootsOwed means that the server gave up on a roots/list that no call could carry.
+	// roots answer the server's roots/list, once a call by URL has brought them.
+	roots wire.Value
+	// rootsOwed means that the server gave up on its roots/list, or has another client's.
 	rootsOwed bool
 }
 
@@ -62,10 +74,16 @@ func (e *guardedError) Error() string {
 
 // openSession shakes hands in the background, so that a caller who gives up on a
 // slow server does not make the next one start again.
-func openSession(ctx context.Context, key sessionKey, req *upstream.Request, capabilities wire.Value) *session {
+func openSession(ctx context.Context, key sessionKey, req *upstream.Request, capabilities, roots wire.Value) *session {
 	s := &session{key: key, offered: capabilities, opened: make(chan struct{}), subscribed: map[string]int{}, listeners: map[*listener]struct{}{}}
 	s.ctx, s.stop = key.bridge.detach(context.Background())
 	s.base.Store(baseOf(req))
+	s.preview = key.bridge.preview.Load()
+	s.unsettled.Store(true)
+	s.claim(roots)
+	if key.bridge.opts.ShareByUser && capabilities.Get("roots") != nil {
+		capabilities = capabilities.With(wire.Bool(true), "roots", "listChanged")
+	}
 	params := upstream.InitializeParams(capabilities)
 	if info := req.Message.Meta.Get(wire.MetaClientInfo); info.Get("name").IsString() && info.Get("version").IsString() {
 		params = params.With(info, "clientInfo")
@@ -74,14 +92,48 @@ func openSession(ctx context.Context, key sessionKey, req *upstream.Request, cap
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 		defer cancel(nil)
 		defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
-		s.err = s.handshake(ctx, params)
-		if s.err != nil {
-			s.forget()
-			defer s.close()
-		}
-		close(s.opened)
+		s.open(ctx, params)
 	}()
 	return s
+}
+
+func (s *session) open(ctx context.Context, params wire.Value) {
+	c := s.key.conversation
+	if c != nil {
+		c.presence.change(0, false) // it may have left before it held anything
+	}
+	if b := s.key.bridge; b.opts.Stdio {
+		b.endAbandoned(s)
+	}
+	began := time.Now()
+	s.launching.Store(true)
+	if s.err = s.handshake(ctx, params); s.err == nil && c != nil {
+		s.err = context.Cause(c.ctx)
+	}
+	changed := wire.Filter{}
+	if s.welcome != nil {
+		changed = s.renewPreview(ctx, time.Since(began))
+	}
+	if s.err != nil {
+		s.forget()
+		defer s.close()
+	}
+	close(s.opened)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for l := range s.listeners {
+		l.notes.announce(changed.Intersect(l.granted))
+	}
+}
+
+// await returns once the session is open, or has failed to.
+func (s *session) await(ctx context.Context) error {
+	select {
+	case <-s.opened:
+		return s.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (s *session) handshake(ctx context.Context, params wire.Value) error {
@@ -209,7 +261,7 @@ func (s *session) lose() {
 }
 
 func (s *session) forget() {
-	s.key.bridge.opts.Store.sessions.forget(s.key, func(held *session) bool { return held == s })
+	s.key.bridge.opts.Store.sessions.forget(s.key, s)
 }
 
 // close ends the session on the server too.
@@ -234,12 +286,12 @@ func (s *session) close() {
 }
 
 // discovery answers server/discover from what initialize said.
-func (s *session) discovery(request *wire.Message) *wire.Message {
+func discovery(request *wire.Message, welcome, capabilities wire.Value) *wire.Message {
 	return modernAnswer(wire.NewResult(request.ID, wire.Object{
-		"supportedVersions": wire.StringArray([]string{wire.ModernVersion, s.version}),
-		"capabilities":      s.capabilities(),
-		"instructions":      s.welcome.Get("instructions"),
-	}.Value()), request, s.welcome.Get("serverInfo"))
+		"supportedVersions": wire.Array(wire.String(wire.ModernVersion), welcome.Get("protocolVersion")),
+		"capabilities":      capabilities,
+		"instructions":      welcome.Get("instructions"),
+	}.Value()), request, welcome.Get("serverInfo"))
 }
 
 func (s *session) capabilities() wire.Value {

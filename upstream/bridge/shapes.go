@@ -52,31 +52,19 @@ func legacyAnswer(answer, request *wire.Message) *wire.Message {
 		if request.Method == wire.MethodReadResource && answer.ErrorCode() == wire.CodeInvalidParams {
 			raw = raw.With(wire.Int(codeResourceNotFound), "error", "code")
 		}
+		if answer.Error.Get("data", "elicitations").IsArray() { // as urlRequired left it
+			raw = raw.With(wire.Int(codeURLRequired), "error", "code").Without("error", "data", "requiredCapabilities")
+		}
 		return wire.Read(raw)
 	}
 	result := withoutMeta(answer.Result.Without("resultType"), wire.MetaServerInfo)
 	switch request.Method {
 	case wire.MethodListTools:
-		result = withObjectSchemas(result)
+		result = editTools(result, func(tool wire.Value) wire.Value { return withObjectProperties(withObjectOutput(tool)) })
 	case wire.MethodCallTool:
 		result = withObjectContent(result)
 	}
 	return wire.Read(raw.With(result, "result"))
-}
-
-// withObjectSchemas drops the output schemas that would make a legacy client
-// refuse the whole list.
-func withObjectSchemas(result wire.Value) wire.Value {
-	tools, edited := slices.Collect(result.Get("tools").Elements()), false
-	for i, tool := range tools {
-		if schema := tool.Get("outputSchema"); schema != nil && schema.Get("type").Str() != "object" {
-			tools[i], edited = tool.Without("outputSchema"), true
-		}
-	}
-	if !edited {
-		return result
-	}
-	return result.With(wire.Array(tools...), "tools")
 }
 
 // withObjectContent leaves structured content that is no object to the text.
@@ -110,9 +98,7 @@ func modernAnswer(answer, request *wire.Message, serverInfo wire.Value) *wire.Me
 	case codeResourceNotFound:
 		raw = raw.With(wire.Int(wire.CodeInvalidParams), "error", "code")
 	case codeURLRequired:
-		if visits := urlRequests(answer, request); visits != nil {
-			return wire.NewResult(request.ID, wire.Object{"resultType": wire.String(inputRequired), "inputRequests": visits}.Value())
-		}
+		return urlRequired(wire.Read(raw), request)
 	}
 	if answer.Error != nil {
 		return wire.Read(raw)
@@ -130,23 +116,30 @@ func modernAnswer(answer, request *wire.Message, serverInfo wire.Value) *wire.Me
 	return wire.Read(raw.With(result, "result"))
 }
 
-// urlRequests turns the pages that a legacy server wants visited first into input
-// requests, unless the client cannot show them or has just declined to. Nothing
-// is parked, since that server expects the call to be made again.
-func urlRequests(answer, request *wire.Message) wire.Value {
-	for _, response := range request.Params.Get("inputResponses").Members() {
-		if response.Get("action").Str() != "accept" {
-			return nil
-		}
+// urlRequired turns the pages that a legacy server wants visited first into input
+// requests. Nothing is parked, since that server expects the call to be made again.
+// A client that cannot show them, or has just declined to, gets a modern error.
+func urlRequired(answer, request *wire.Message) *wire.Message {
+	if request.Capabilities.Get("elicitation", "url") == nil {
+		missing := answer.Raw.With(wire.EmptyObject(), "error", "data", "requiredCapabilities", "elicitation", "url")
+		return wire.Read(missing.With(wire.Int(wire.CodeMissingCapability), "error", "code"))
 	}
-	visits := wire.Object{}
+	visits, declined := wire.Object{}, false
 	for params := range answer.Error.Get("data", "elicitations").Elements() {
 		visits["visit-"+string(wire.Int(int64(len(visits))))] = inputRequest(methodElicit, params)
 	}
-	if len(visits) == 0 || !takesInput(request.Method) || request.Capabilities.Get("elicitation", "url") == nil {
-		return nil
+	askable := len(visits) > 0 && takesInput(request.Method)
+	for key, response := range request.Params.Get("inputResponses").Members() {
+		if key == wire.RootsKey { // the retry has to find the same session
+			visits[key] = inputRequest(methodRoots, nil)
+		} else if response.Get("action").Str() != "accept" {
+			declined = true
+		}
 	}
-	return visits.Value()
+	if declined || !askable {
+		return answer.With(wire.Int(wire.CodeInternalError), "error", "code")
+	}
+	return wire.NewResult(request.ID, wire.Object{"resultType": wire.String(inputRequired), "inputRequests": visits.Value()}.Value())
 }
 
 func inputRequest(method string, params wire.Value) wire.Value {

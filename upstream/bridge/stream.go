@@ -26,7 +26,7 @@ type stream struct {
 
 // stream serves the GET of a session that the gateway answered itself.
 func (t toModern) stream(ctx context.Context, req *upstream.Request, c *conversation, release func()) *upstream.Reply {
-	s := c.openStream(ctx, req, &feed{bridge: t.Bridge, filter: wire.Filter{ToolsChanged: true, PromptsChanged: true, ResourcesChanged: true}})
+	s := c.openStream(ctx, req, &feed{bridge: t.Bridge, filter: allLists()})
 	forget := context.AfterFunc(t.ctx, func() { s.stop(io.EOF) })
 	reply := s.reply(release)
 	reply.OnClose(func() { forget() })

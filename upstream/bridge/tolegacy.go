@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"net/http"
+	"slices"
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -22,11 +23,15 @@ const maxCapabilityBytes = 16 << 10
 // toLegacy serves modern clients from sessions that it holds on a legacy server.
 type toLegacy struct{ *Bridge }
 
-// sessionKey says who shares a session: one subject, with one set of capabilities.
+// sessionKey says who is one client. Where the server asks for roots, a key has a
+// session for each set of them.
 type sessionKey struct {
-	bridge                        *Bridge
-	endpoint, owner, conversation string
-	capabilities                  [sha256.Size]byte
+	bridge          *Bridge
+	endpoint, owner string
+	// conversation is nil for a modern client that comes by URL.
+	conversation *conversation
+	// client is a digest of its name and its capabilities.
+	client [sha256.Size]byte
 }
 
 // Send implements upstream.Upstream.
@@ -43,10 +48,31 @@ func (t toLegacy) Send(ctx context.Context, req *upstream.Request) (*upstream.Re
 		return t.resume(ctx, req)
 	}
 
-	s, release, err := t.session(ctx, req)
+	reply, err := t.serve(ctx, req)
 	if refused, ok := errors.AsType[*guardedError](err); ok {
 		return refused.head.reply(refused.answer.With(m.ID.Or(wire.Value("null")), "id"), nil, upstream.Answered), nil
-	} else if err != nil {
+	}
+	return reply, err
+}
+
+func (t toLegacy) serve(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	m := req.Message
+	roots, err := rootsIn(m)
+	if err != nil {
+		return nil, err
+	}
+	if roots == nil && t.goesByRoots(req) {
+		return askForRoots(m), nil
+	}
+	s, release, err := t.session(ctx, req, roots)
+	if err != nil {
+		return nil, err
+	}
+	if !s.isOpen() && s.preview.covers(m) {
+		return t.servePreview(ctx, req, s, release)
+	}
+	if err = s.await(ctx); err != nil {
+		release()
 		return nil, err
 	}
 	switch {
@@ -56,36 +82,52 @@ func (t toLegacy) Send(ctx context.Context, req *upstream.Request) (*upstream.Re
 		return upstream.Accepted(), nil
 	case m.Method == wire.MethodDiscover:
 		defer release()
-		return head{target: s.target}.reply(s.discovery(m), nil, upstream.Answered), nil
+		return head{target: s.target}.reply(discovery(m, s.welcome, s.capabilities()), nil, upstream.Answered), nil
 	case m.Method == wire.MethodListen:
 		return t.listen(ctx, req, s, release)
+	case offersRoots(m) && (!s.supplyRoots(ctx, roots) || roots == nil && t.goesByRoots(req)):
+		defer release()
+		return askForRoots(m), nil
 	}
 	return s.newCall(ctx, req, release).serve(ctx, req)
 }
 
-// session returns the caller's session, once it is open.
-func (t toLegacy) session(ctx context.Context, req *upstream.Request) (s *session, release func(), err error) {
+// session returns the caller's session, which may still be opening. Without roots
+// to go by, that is the one that the client used last.
+func (t toLegacy) session(ctx context.Context, req *upstream.Request, roots wire.Value) (s *session, release func(), err error) {
 	if len(req.Message.Capabilities) > maxCapabilityBytes {
 		return nil, nil, wire.ReasonInvalidParams.Refuse("for a legacy server, the client's capabilities must fit in %d bytes", maxCapabilityBytes)
 	}
 	capabilities := crossing(req.Message.Capabilities).Canonical()
-	key := sessionKey{t.Bridge, req.Endpoint, req.Caller.Owner(), req.Conversation, sha256.Sum256(capabilities)}
-	s, release, err = t.opts.Store.sessions.acquire(key, func() *session { return openSession(ctx, key, req, capabilities) })
+	key, err := t.keyFor(req, capabilities)
 	if err != nil {
 		return nil, nil, err
 	}
-	s.base.Store(baseOf(req))
-	select {
-	case <-s.opened:
-		err = s.err
-	case <-ctx.Done():
-		err = context.Cause(ctx)
+	s, release, err = t.opts.Store.sessions.acquire(key,
+		func(held *session) bool { return held.claim(roots) },
+		func() *session { return openSession(ctx, key, req, capabilities, roots) })
+	if err == nil {
+		s.base.Store(baseOf(req))
 	}
-	if err != nil {
+	return s, release, err
+}
+
+func (t toLegacy) keyFor(req *upstream.Request, capabilities wire.Value) (sessionKey, error) {
+	key := sessionKey{bridge: t.Bridge, owner: req.Caller.Owner()}
+	if t.opts.ShareByUser {
+		return key, nil
+	}
+	key.endpoint = req.Endpoint
+	key.client = sha256.Sum256(slices.Concat(capabilities, req.Message.Meta.Get(wire.MetaClientInfo, "name").Canonical()))
+	if req.Conversation == "" {
+		return key, nil
+	}
+	c, release, err := t.opts.Store.conversation(&upstream.Handshake{Conversation: req.Conversation})
+	if err == nil {
+		key.conversation = c
 		release()
-		return nil, nil, err
 	}
-	return s, release, nil
+	return key, err
 }
 
 // baseOf returns a legacy request with req's caller and headers, and no message.

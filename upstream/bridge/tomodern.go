@@ -20,7 +20,20 @@ type toModern struct{ *Bridge }
 // initialize answers from server/discover.
 func (t toModern) initialize(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	client := upstream.NewHandshake(req.Message)
-	reply, err := upstream.Ask(ctx, upstream.Func(t.pass), modernRequest(req, client, wire.NewRequest(req.Message.ID, wire.MethodDiscover, nil), nil))
+	c, release, err := t.opts.Store.conversation(client)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	c.settled.Store(true)
+	send := t.pass
+	if t.opts.ShareByUser { // the server may well be legacy
+		send = t.sendModern
+	}
+	reply, err := upstream.Ask(ctx, upstream.Func(send), modernRequest(req, client, wire.NewRequest(req.Message.ID, wire.MethodDiscover, nil), nil))
+	if err != nil || reply.Message.Error != nil {
+		go t.opts.Store.end(c) // the client gets no id to come back with
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -34,16 +47,9 @@ func (t toModern) initialize(ctx context.Context, req *upstream.Request) (*upstr
 		}.Value())
 	}
 	translated := headOf(reply).reply(answer.With(req.Message.ID, "id"), nil, upstream.Answered)
-	if answer.Error != nil {
-		return translated, nil
+	if answer.Error == nil {
+		translated.Session = &upstream.Session{Upstream: t.opts.Name, Translated: true, Client: client}
 	}
-	translated.Session = &upstream.Session{Upstream: t.opts.Name, Translated: true, Client: client}
-	c, release, err := t.opts.Store.conversation(client)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	c.settled.Store(true)
 	return translated, nil
 }
 
@@ -55,14 +61,28 @@ func (t toModern) Send(ctx context.Context, req *upstream.Request) (*upstream.Re
 	if req.Session.Client == nil {
 		return nil, wire.ReasonUnknownSession.Refuse("this session began before the route that this call takes: send initialize again")
 	}
+	return t.visit(ctx, req, t.serve)
+}
+
+// handler serves a request within its conversation, and calls release when it no longer needs that.
+type handler func(ctx context.Context, req *upstream.Request, c *conversation, release func()) (*upstream.Reply, error)
+
+// visit counts the client as present for as long as it reads the reply.
+func (t toModern) visit(ctx context.Context, req *upstream.Request, serve handler) (*upstream.Reply, error) {
 	c, release, err := t.opts.Store.conversation(req.Session.Client)
 	if err != nil {
 		return nil, err
 	}
-	return t.serve(ctx, req, c, release)
+	leave := c.presence.enter(req.Verb == http.MethodGet)
+	reply, err := serve(ctx, req, c, release)
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	reply.OnClose(leave)
+	return reply, nil
 }
 
-// serve calls release when the request no longer needs the conversation.
 func (t toModern) serve(ctx context.Context, req *upstream.Request, c *conversation, release func()) (*upstream.Reply, error) {
 	if req.Verb == http.MethodGet {
 		return t.stream(ctx, req, c, release), nil
@@ -119,11 +139,7 @@ func (t toModern) notify(ctx context.Context, req *upstream.Request, c *conversa
 
 // host serves a client whose session is on this legacy server, but some of whose
 // calls are routed to others. What concerns those stops here.
-func (t toModern) host(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	c, release, err := t.opts.Store.conversation(req.Session.Client)
-	if err != nil {
-		return nil, err
-	}
+func (t toModern) host(ctx context.Context, req *upstream.Request, c *conversation, release func()) (*upstream.Reply, error) {
 	if req.Verb == http.MethodGet {
 		return t.hostStream(ctx, req, c, release)
 	}

@@ -7,18 +7,20 @@ import (
 	"mcp-gateway/internal/wire"
 )
 
-// admit returns a session with one call in flight, for an initialize. At the
-// bound it ends the session that is least in use, and waits until that is gone.
-func (s *Server) admit(ctx context.Context) (sn *session, wasSpare bool, err error) {
+// admit returns a session with one call in flight, for an initialize. It first ends
+// what the owner's earlier clients left and, at the bound, the session that is least
+// in use, and waits until those are gone.
+func (s *Server) admit(ctx context.Context, owner string) (sn *session, wasSpare bool, err error) {
 	if err := s.awaitTurn(ctx); err != nil {
 		return nil, false, err
 	}
 	for {
 		s.mu.Lock()
-		sn, wasSpare = s.vacancy()
-		var leaving *instance
-		if sn == nil {
-			leaving, err = s.evict()
+		leaving := s.leftBehind(owner)
+		if leaving == nil {
+			if sn, wasSpare = s.vacancy(owner); sn == nil {
+				leaving, err = s.evict()
+			}
 		}
 		s.mu.Unlock()
 		if leaving == nil {
@@ -32,7 +34,24 @@ func (s *Server) admit(ctx context.Context) (sn *session, wasSpare bool, err err
 	}
 }
 
-func (s *Server) vacancy() (sn *session, wasSpare bool) {
+// leftBehind stops the owner's abandoned sessions, and returns a process that is on
+// its way out but may still hold a lock which the owner's next one needs.
+func (s *Server) leftBehind(owner string) *instance {
+	others := map[*instance]bool{}
+	for sn := range s.sessions {
+		if others[sn.instance] = sn.owner != owner && !sn.spare; sn.owner == owner && sn.isAbandoned() {
+			sn.instance.stop(ended("its client left, and the next one has come"))
+		}
+	}
+	for in := range s.instances {
+		if !in.isAlive() && !others[in] {
+			return in
+		}
+	}
+	return nil
+}
+
+func (s *Server) vacancy(owner string) (sn *session, wasSpare bool) {
 	in := s.takeSpare(func(*instance) bool { return true })
 	if wasSpare = in != nil; !wasSpare {
 		if s.closed || len(s.sessions) >= s.opts.MaxProcesses {
@@ -41,6 +60,7 @@ func (s *Server) vacancy() (sn *session, wasSpare bool) {
 		in = s.spawn()
 	}
 	sn = s.track(in)
+	sn.owner = owner
 	s.use(sn, &sn.calls, +1)
 	return sn, wasSpare
 }
@@ -80,8 +100,8 @@ func (s *Server) track(in *instance) *session {
 	sn.idle = time.AfterFunc(s.opts.IdleTimeout, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.sessions[sn] && sn.calls+sn.streams == 0 && time.Since(sn.lastUsed) >= s.opts.IdleTimeout {
-			in.stop(ended("it was idle for " + s.opts.IdleTimeout.String() + " (sessions.idle_timeout)"))
+		if limit, setting := s.silenceLimit(sn); s.sessions[sn] && sn.calls+sn.streams == 0 && time.Since(sn.lastUsed) >= limit {
+			in.stop(ended("it was idle for " + limit.String() + " (" + setting + ")"))
 		}
 	})
 	s.sessions[sn] = true

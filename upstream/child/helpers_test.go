@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"mcp-gateway/internal/identity"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/test/harness"
 	"mcp-gateway/upstream"
@@ -41,7 +42,7 @@ func launch(t testing.TB, opts Options, args ...string) *fixture {
 
 // request turns a request of the harness's into one that has passed the front door.
 func request(r *harness.Request, session *upstream.Session) *upstream.Request {
-	req := &upstream.Request{Verb: r.Verb, Header: r.Header.Clone(), Session: session, Limits: wire.Limits{MessageBytes: 1 << 20}}
+	req := &upstream.Request{Caller: new(identity.Caller), Verb: r.Verb, Header: r.Header.Clone(), Session: session, Limits: wire.Limits{MessageBytes: 1 << 20}}
 	req.Header.Del("Content-Type")
 	if r.Body != "" {
 		req.Message = wire.Read([]byte(r.Body))

@@ -53,6 +53,8 @@ type Options struct {
 	MaxProcesses int
 	// IdleTimeout ends a session with no call and no stream. The default is 30 min.
 	IdleTimeout time.Duration
+	// Linger ends one whose stream has closed, and that has been silent since. The default is 10 s.
+	Linger time.Duration
 	// KeepAlive is how long a call's status waits for its first message. The default is 15 s.
 	KeepAlive time.Duration
 	Limits    wire.Limits
@@ -87,6 +89,7 @@ func New(opts Options) *Server {
 	opts.Transport = cmp.Or(opts.Transport, auto)
 	opts.MaxProcesses = cmp.Or(opts.MaxProcesses, 32)
 	opts.IdleTimeout = cmp.Or(opts.IdleTimeout, 30*time.Minute)
+	opts.Linger = cmp.Or(opts.Linger, 10*time.Second)
 	opts.KeepAlive = cmp.Or(opts.KeepAlive, 15*time.Second)
 	opts.Limits.MessageBytes = cmp.Or(opts.Limits.MessageBytes, 64<<20)
 	opts.Log = cmp.Or(opts.Log, slog.Default()).With("upstream", opts.Name)

@@ -18,6 +18,10 @@ type session struct {
 	id string
 	// inner is the session that a server on HTTP opened itself, or nil.
 	inner *upstream.Session
+	// owner is the subject whose client opened it.
+	owner string
+	// streamed means that its client has had a GET stream, so that it is gone if it has none.
+	streamed bool
 	// A spare has refused a handshake, and can take another.
 	spare          bool
 	calls, streams int
@@ -29,7 +33,7 @@ func (s *Server) initialize(ctx context.Context, req *upstream.Request) (*upstre
 	req = req.Clone()
 	req.Session = nil
 	for {
-		sn, wasSpare, err := s.admit(ctx)
+		sn, wasSpare, err := s.admit(ctx, req.Caller.Owner())
 		if err != nil {
 			return nil, err
 		}
@@ -90,6 +94,11 @@ func (s *Server) sendInSession(ctx context.Context, req *upstream.Request) (*ups
 		leave()
 		return nil, err
 	}
+	if req.Verb == http.MethodGet && reply.Events != nil && req.Header[wire.HeaderLastEvent] == nil {
+		s.mu.Lock()
+		sn.streamed = true
+		s.mu.Unlock()
+	}
 	reply.Session = nil
 	reply.OnClose(leave)
 	return reply, nil
@@ -119,8 +128,20 @@ func (s *Server) use(sn *session, count *int, change int) {
 	*count += change
 	sn.lastUsed = time.Now()
 	if s.sessions[sn] {
-		sn.idle.Reset(s.opts.IdleTimeout)
+		limit, _ := s.silenceLimit(sn)
+		sn.idle.Reset(limit)
 	}
+}
+
+// isAbandoned reports whether the client seems to have left. Few send DELETE.
+func (sn *session) isAbandoned() bool { return sn.streamed && sn.calls+sn.streams == 0 }
+
+// silenceLimit returns how long the session may go unused, and the setting that says so.
+func (s *Server) silenceLimit(sn *session) (limit time.Duration, setting string) {
+	if sn.isAbandoned() && s.opts.Linger < s.opts.IdleTimeout {
+		return s.opts.Linger, "sessions.linger"
+	}
+	return s.opts.IdleTimeout, "sessions.idle_timeout"
 }
 
 // ended is the error for a call that was in flight when its session ended. It is

@@ -35,6 +35,9 @@ func (g *Merge) discover(ctx context.Context, req *upstream.Request) (*upstream.
 			capabilities = capabilities.With(wire.Bool(true), feature, "listChanged")
 		}
 	}
+	if slices.Contains(listings, nil) {
+		capabilities = union(capabilities, wire.Value(`{"completions":{},"logging":{},"resources":{"subscribe":true}}`), maxCapabilityDepth)
+	}
 	result := wire.Object{
 		"supportedVersions": wire.StringArray([]string{wire.ModernVersion}),
 		"capabilities":      capabilities,

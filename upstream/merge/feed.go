@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +23,7 @@ const (
 type feed struct {
 	member *member
 	filter wire.Filter
-	// opened gets, once and within the member's timeout, the resources that the
+	// opened gets, once and within the wait for a discovery, the resources that the
 	// member has agreed to report on, or still may.
 	opened  chan []string
 	settled atomic.Bool
@@ -45,7 +43,7 @@ func (f *feed) settle(uris []string) (inTime bool) {
 
 // run keeps the member's stream open for as long as the client's is.
 func (f *feed) run(ctx context.Context, req *upstream.Request, stream *fanin.Stream) {
-	defer time.AfterFunc(f.member.Timeout, func() { f.settle(f.filter.Resources) }).Stop()
+	defer time.AfterFunc(f.member.patience(discovery), func() { f.settle(f.filter.Resources) }).Stop()
 	for pause := minPause; ; pause = min(2*pause, maxPause) {
 		began := time.Now()
 		switch idle := f.relay(ctx, req, stream); {
@@ -76,16 +74,9 @@ func (f *feed) relay(ctx context.Context, req *upstream.Request, stream *fanin.S
 		announce(stream, agreed) // the lists may have changed while nobody listened
 	}
 	_ = source.Drain(func(m *wire.Message) { // however it ends, it is opened again
-		if f.filter.Admits(m) || updatesPart(m, agreed.Resources) {
+		if f.filter.Admits(m) {
 			stream.Notify(m)
 		}
 	})
 	return agreed.IsEmpty()
-}
-
-// updatesPart reports whether m is about a part of one of the resources, as a file
-// is of a directory.
-func updatesPart(m *wire.Message, uris []string) bool {
-	updated := m.Params.Get("uri").Str()
-	return m.Method == wire.NotifyResourceUpdated && slices.ContainsFunc(uris, func(uri string) bool { return strings.HasPrefix(updated, uri) })
 }

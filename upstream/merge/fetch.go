@@ -3,6 +3,7 @@ package merge
 import (
 	"bytes"
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ const (
 	maxOverdue     = 32
 	// lateLifetime is how long a late list may stand in for one that is late again.
 	lateLifetime = 5 * time.Minute
+	// discoveryPatience keeps a handshake well within the 5 s after which Claude Code gives it up.
+	discoveryPatience = 3 * time.Second
 )
 
 // listing is one member's list or, as a list of one, its discovery.
@@ -79,7 +82,7 @@ func (s source) fetch(ctx context.Context, req *upstream.Request) (*listing, err
 		}
 		s.learn(req, o.listing, false)
 		return o.listing, nil
-	case <-time.After(m.Timeout):
+	case <-time.After(m.patience(s.kind)):
 	}
 
 	l, err := s.standIn(req)
@@ -101,11 +104,19 @@ func (s source) standIn(req *upstream.Request) (*listing, error) {
 	if l, ok := s.member.memory.late.GetIfPresent(lateKey(s, req)); ok && time.Since(l.received) < lateLifetime {
 		return l, nil
 	}
-	return nil, s.lose(req, s.member.tooSlow())
+	return nil, s.lose(req, s.member.tooSlow(s.kind))
 }
 
-func (m *member) tooSlow() error {
-	return wire.ReasonUpstreamTimeout.Refuse("the member %s gave no answer within %s (its timeout in the merge)", m.Name, m.Timeout)
+// patience is how long a client's request waits for the member.
+func (m *member) patience(k kind) time.Duration {
+	if k == discovery {
+		return min(m.Timeout, discoveryPatience)
+	}
+	return m.Timeout
+}
+
+func (m *member) tooSlow(k kind) error {
+	return wire.ReasonUpstreamTimeout.Refuse("the member %s gave no answer within %s (its timeout in the merge)", m.Name, m.patience(k))
 }
 
 func (s source) arriveLate(req *upstream.Request, l *listing) {
@@ -133,6 +144,10 @@ func (s source) ask(ctx context.Context, req *upstream.Request) (*listing, error
 			Items: []wire.Value{result}, TTLMs: result.Get("ttlMs").Int(), Public: result.Get("cacheScope").Str() == "public",
 		}}, err
 	}
+	if declared := s.discovery(ctx, req); declared != nil && !declared.has(s.kind.list().Capability()) {
+		// Some servers fail on a method that they lack.
+		return &listing{received: time.Now(), Listing: upstream.Listing{TTLMs: math.MaxInt32, Public: true}}, nil
+	}
 	// The first page's time to live runs while the others are fetched.
 	l := &listing{received: time.Now()}
 	var err error
@@ -141,4 +156,19 @@ func (s source) ask(ctx context.Context, req *upstream.Request) (*listing, error
 		l.keys = append(l.keys, item.Get(s.kind.list().Key).Str())
 	}
 	return l, err
+}
+
+// discovery returns the index of what the member offers, or nil if it will not say.
+func (s source) discovery(ctx context.Context, req *upstream.Request) *index {
+	declaring := source{s.member, discovery}
+	slot := s.member.memory.slot(declaring, req)
+	x := slot.latest.Load()
+	if x != nil && time.Now().Before(x.due) {
+		return x
+	}
+	if l, err := declaring.ask(ctx, req); err == nil {
+		x = newIndex(discovery, l)
+		slot.latest.Store(x)
+	}
+	return x
 }

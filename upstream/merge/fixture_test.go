@@ -43,7 +43,7 @@ type server struct {
 func newServer(name string, toolNames ...string) *server {
 	return &server{
 		name: name, lists: map[kind][]string{tools: toolNames}, ttlMs: 60_000,
-		discovery: `{"capabilities":{"tools":{},"resources":{}}}`, streams: map[chan *wire.Message]bool{},
+		discovery: `{"capabilities":{"tools":{},"prompts":{},"resources":{}}}`, streams: map[chan *wire.Message]bool{},
 	}
 }
 

@@ -17,7 +17,7 @@ func TestListsHaveEveryPageInAStableOrder(t *testing.T) {
 		b.lists[resources], a.lists[resources], a.lists[templates] = []string{"b:1"}, []string{"a:1"}, []string{"a:{x}"}
 		b.delay, a.delay = time.Second, time.Second
 		r := newRig(t, b.prefixed(), a.prefixed())
-		r.wantTook(3*time.Second, func() { // b's three pages, with a's beside them
+		r.wantTook(4*time.Second, func() { // b's discovery and three pages, with a's beside them
 			result := r.wantList(tools, "b__c b__m b__search b__z a__search")
 			if !strings.Contains(string(result), `{"name":"a__search","x-from":"a"}`) || result.Get("nextCursor") != nil {
 				t.Errorf("the result is %s", result)
@@ -37,6 +37,7 @@ func TestListIsAsCacheableAsItsLeastCacheableMember(t *testing.T) {
 		a, b := newServer("a", "x"), newServer("b", "x")
 		a.ttlMs, b.delay = 10_000, 2*time.Second
 		r := newRig(t, a.prefixed(), b.prefixed())
+		r.wantList(prompts, "") // the first list also asks what the members offer
 		wantHints(t, r.wantList(tools, "a__x b__x"), 8000, "public")
 		wantHints(t, r.wantList(prompts, ""), maxTTL.Milliseconds(), "public")
 		b.set(func() { b.private = true })

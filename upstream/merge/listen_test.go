@@ -208,7 +208,7 @@ func TestAcknowledgementWaitsOnlySoLong(t *testing.T) {
 		starting.delay = 30 * time.Second
 		r := newRig(t, starting.prefixed())
 		var l *listener
-		r.wantTook(wait, func() { l = r.listenFor(toolChanges) })
+		r.wantTook(discoveryPatience, func() { l = r.listenFor(toolChanges) })
 		l.wantWithin(20 * time.Second)
 		l.wantWithin(10*time.Second, wire.NotifyToolsChanged)
 	})

@@ -59,7 +59,8 @@ func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Repl
 	if m = a.owner(req.Message.Name); m != nil {
 		return g.sendTagged(ctx, req, req, m)
 	}
-	if params := req.Message.Params; !params.Get("requestState").IsNothing() || !params.Get("inputResponses").IsNothing() {
+	params := req.Message.Params
+	if responses := params.Get("inputResponses"); !params.Get("requestState").IsNothing() || !responses.IsNothing() && !wire.IsRootsRound(responses) {
 		return nil, wire.ReasonInvalidState.Refuse("this requestState does not say which member asked: read the resource again without it")
 	}
 	return g.search(ctx, req, a)
@@ -86,6 +87,8 @@ func (g *Merge) search(ctx context.Context, req *upstream.Request, a *atlas) (*u
 			return nil, context.Cause(ctx)
 		case err != nil:
 			errs = append(errs, err)
+		case wire.IsRootsRound(reply.Message.Result.Get("inputRequests")):
+			return reply, nil // the member has not looked yet, so the retry searches again
 		case reply.Message.Error == nil:
 			return g.tagged(req, reply, m)
 		default:
@@ -97,7 +100,7 @@ func (g *Merge) search(ctx context.Context, req *upstream.Request, a *atlas) (*u
 
 func (m *member) answerInTime(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	defer time.AfterFunc(m.Timeout, func() { cancel(m.tooSlow()) }).Stop()
+	defer time.AfterFunc(m.Timeout, func() { cancel(m.tooSlow(resources)) }).Stop()
 	reply, err := m.answer(ctx, req)
 	if err != nil {
 		cancel(err)

@@ -25,9 +25,9 @@ import (
 )
 
 type options struct {
-	transport, probe, socket, path, crashIf string
-	legacy, stubborn, quiet, chatty         bool
-	delay                                   time.Duration
+	transport, probe, socket, path, crashIf, lock string
+	roots, legacy, stubborn, quiet, chatty        bool
+	delay                                         time.Duration
 }
 
 func main() {
@@ -37,6 +37,8 @@ func main() {
 	flag.StringVar(&o.socket, "socket", "", "serve JSON lines on this socket")
 	flag.StringVar(&o.path, "path", "/mcp", "the endpoint on HTTP")
 	flag.StringVar(&o.crashIf, "crash-if", "", "exit at once while this file exists")
+	flag.StringVar(&o.lock, "lock", "", "exit at once if this path exists, and else hold it until shortly after stdin ends")
+	flag.BoolVar(&o.roots, "roots", false, "ask for roots once initialized and when they change, and take them in a moment later")
 	flag.BoolVar(&o.legacy, "legacy", false, "keep sessions on HTTP")
 	flag.BoolVar(&o.stubborn, "stubborn", false, "ignore EOF and SIGTERM, as a grandchild does too")
 	flag.BoolVar(&o.quiet, "quiet", false, "print no ready line")
@@ -51,8 +53,13 @@ func main() {
 	if o.chatty {
 		fmt.Print("Starting…\n\nready\n{\"level\":30,\"msg\":\"listening\"}\n[info] up\nmcp-server: hello\n")
 	}
+	if o.lock != "" {
+		check(os.Mkdir(o.lock, 0o700))
+		defer os.Remove(o.lock)
+		defer time.Sleep(200 * time.Millisecond)
+	}
 	time.Sleep(o.delay)
-	s := newState()
+	s := newState(o.roots)
 	if o.stubborn {
 		signal.Ignore(syscall.SIGTERM, syscall.SIGPIPE)
 		defer time.Sleep(2 * time.Minute)

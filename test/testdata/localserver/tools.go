@@ -19,6 +19,7 @@ type state struct {
 	frame              atomic.Pointer[textproto.MIMEHeader]
 	arrived, cancelled atomic.Int64
 	together           chan struct{}
+	project            atomic.Pointer[string]
 }
 
 type arguments struct {
@@ -38,15 +39,32 @@ func (c call) progress(ctx context.Context) {
 	}
 }
 
-func newState() *state {
+// followRoots does what server-filesystem does.
+func (s *state) followRoots(session *mcp.ServerSession) {
+	listed, err := session.ListRoots(context.Background(), nil)
+	if time.Sleep(20 * time.Millisecond); err == nil && len(listed.Roots) > 0 {
+		s.project.Store(&listed.Roots[0].URI)
+	}
+}
+
+func newState(roots bool) *state {
 	s := &state{together: make(chan struct{})}
+	s.project.Store(new("none"))
+	follow := func(session *mcp.ServerSession) {
+		if roots {
+			go s.followRoots(session)
+		}
+	}
 	s.server = mcp.NewServer(&mcp.Implementation{Name: "localserver", Version: "1"}, &mcp.ServerOptions{
-		HasResources:       true,
-		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { return nil },
-		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
+		HasResources:            true,
+		InitializedHandler:      func(_ context.Context, req *mcp.InitializedRequest) { follow(req.Session) },
+		RootsListChangedHandler: func(_ context.Context, req *mcp.RootsListChangedRequest) { follow(req.Session) },
+		SubscribeHandler:        func(context.Context, *mcp.SubscribeRequest) error { return nil },
+		UnsubscribeHandler:      func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
 	})
 	s.tool("echo", func(_ context.Context, c call) any { return c.Text })
 	s.tool("pid", func(context.Context, call) any { return os.Getpid() })
+	s.tool("project", func(context.Context, call) any { return fmt.Sprint(*s.project.Load(), " ", os.Getpid()) })
 	s.tool("grandchild", func(context.Context, call) any { return s.grandchild })
 	s.tool("env", func(_ context.Context, c call) any { return os.Getenv(c.Text) })
 	s.tool("dir", func(context.Context, call) any {

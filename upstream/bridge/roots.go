@@ -1,0 +1,119 @@
+package bridge
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// A legacy server asks for roots once, and keeps them. So they must reach it before
+// the first call, and clients with other roots must not share its session.
+
+const (
+	maxRootsBytes = 256 << 10
+	// Nothing tells when a server has asked for roots, or has taken them in. A few
+	// round trips with a pause after each give it the turns that it needs.
+	settleTrips, settlePause, settleTimeout = 4, 25 * time.Millisecond, 2 * time.Second
+)
+
+func offersRoots(m *wire.Message) bool {
+	return takesInput(m.Method) && m.Capabilities.Get("roots") != nil
+}
+
+// goesByRoots reports whether only the client's roots can say which session a call is for.
+func (t toLegacy) goesByRoots(req *upstream.Request) bool {
+	return t.asksRoots.Load() && (req.Conversation == "" || t.opts.ShareByUser) && offersRoots(req.Message)
+}
+
+// askForRoots parks nothing: the call has not begun, and its retry brings all that it needs.
+func askForRoots(m *wire.Message) *upstream.Reply {
+	requests := wire.Object{wire.RootsKey: inputRequest(methodRoots, nil)}
+	return upstream.Answered(wire.NewResult(m.ID, wire.Object{"resultType": wire.String(inputRequired), "inputRequests": requests.Value()}.Value()))
+}
+
+// rootsIn returns a retry's answer to askForRoots, or nil.
+func rootsIn(m *wire.Message) (wire.Value, error) {
+	if !offersRoots(m) {
+		return nil, nil
+	}
+	return canonicalRoots(m.Params.Get("inputResponses", wire.RootsKey))
+}
+
+func canonicalRoots(result wire.Value) (wire.Value, error) {
+	switch roots := result.Get("roots"); {
+	case result == nil:
+		return nil, nil
+	case !roots.IsArray() || len(roots) > maxRootsBytes:
+		return nil, wire.ReasonInvalidParams.Refuse("the answer to %s needs roots, a list of at most %d bytes", methodRoots, maxRootsBytes)
+	default:
+		return wire.Object{"roots": roots.Canonical()}.Value(), nil
+	}
+}
+
+// claim reports whether the session can serve a call with these roots. The first
+// roots that come are the session's for good, unless all of a user's clients share it.
+func (s *session) claim(roots wire.Value) bool {
+	if roots == nil || s.key.conversation != nil {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	differs := s.roots != nil && !bytes.Equal(s.roots, roots)
+	if differs && !s.key.bridge.opts.ShareByUser {
+		return false
+	}
+	s.roots, s.rootsOwed = roots, s.rootsOwed || differs
+	return true
+}
+
+// supplyRoots readies the server for a call. It reports false if the server waits
+// for roots, and the call has brought none.
+func (s *session) supplyRoots(ctx context.Context, roots wire.Value) (ready bool) {
+	s.supplying.Lock()
+	defer s.supplying.Unlock()
+	s.mu.Lock()
+	owed := s.rootsOwed
+	s.rootsOwed = false
+	s.mu.Unlock()
+	if owed {
+		s.announceRoots(ctx)
+	}
+	if s.unsettled.Swap(false) {
+		s.settle(ctx)
+	}
+
+	waiting := false
+	s.mu.Lock()
+	answerable := s.takeQuestions(func(q *question) bool {
+		open := q.message.Method == methodRoots && q.carrier == nil
+		waiting = waiting || open
+		return open && roots != nil
+	})
+	s.mu.Unlock()
+	for _, q := range answerable {
+		s.post(ctx, wire.NewResult(q.message.ID, roots), q.target)
+	}
+	if answerable != nil {
+		s.settle(ctx)
+	}
+	return !waiting || roots != nil
+}
+
+// announceRoots has the server ask for roots again.
+func (s *session) announceRoots(ctx context.Context) {
+	s.post(ctx, wire.NewRequest(nil, wire.NotifyRootsChanged, nil), "")
+	s.unsettled.Store(true)
+}
+
+// settle goes on if its caller leaves, since the next call relies on it too.
+func (s *session) settle(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	defer cancel()
+	for range settleTrips {
+		_ = s.ask(ctx, wire.MethodPing, nil) // even a refusal has been a turn
+		sleep(ctx, settlePause)
+	}
+}

@@ -102,15 +102,15 @@ func TestSSEServerServesBothErasAloneAndMerged(t *testing.T) {
 	g := harness.Serve(t, fmt.Sprintf("upstreams: {old: {targets: [%q], transport: sse}, b: {targets: [%q]}, all: {merge: [old, b]}}", old.URL+"/sse", other.Target))
 	for url, prefix := range map[string]string{g.URL + "/old/mcp": "", g.URL + "/all/mcp": "old__"} {
 		first, second := harness.Initialize(`{"elicitation":{}}`).Open(t, url), harness.Initialize("{}").Open(t, url)
-		var got string
+		var got strings.Builder
 		for _, call := range []*harness.Request{
 			first.CallTool(prefix+"count", "{}"), first.CallTool(prefix+"count", "{}"), second.CallTool(prefix+"count", "{}"),
 			harness.CallTool(prefix+"count", "{}"), harness.CallTool(prefix+"count", "{}"),
 		} {
-			got += call.Send(t, url).Text()
+			got.WriteString(call.Send(t, url).Text())
 		}
-		if got != "12112" {
-			t.Errorf("%s: three clients counted %s", url, got)
+		if got.String() != "12112" {
+			t.Errorf("%s: three clients counted %s", url, &got)
 		}
 		if list := harness.Modern("tools/list", "").Send(t, url).Result(); !strings.Contains(string(list), `"`+prefix+`ask"`) {
 			t.Errorf("%s lists %s", url, list)

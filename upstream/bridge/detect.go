@@ -136,26 +136,28 @@ func (d *detector) join(ctx context.Context, req *upstream.Request) *probe {
 
 // ask concludes nothing from a failure, nor from a refusal of the sender.
 func (d *detector) ask(ctx context.Context, discover *upstream.Request) eras {
-	reply, err := d.bridge.pass(ctx, discover)
-	if cause.MayBeUnknownMethod(reply, err) {
-		if reply != nil {
-			reply.Close()
-		}
-		if !d.servesInitialize(ctx, discover) {
-			return eras{}
-		}
-		// The server works, so a second 500 is no passing fault: it is how it refuses a method.
-		if reply, err = d.bridge.pass(ctx, discover); cause.MayBeUnknownMethod(reply, err) {
-			if reply != nil {
-				reply.Close()
-			}
-			return eras{legacy: true}
-		}
+	found, got500 := d.discover(ctx, discover)
+	if !got500 || !d.servesInitialize(ctx, discover) {
+		return found
 	}
+	// The server works, so a second 500 is no passing fault: it is how it refuses a method.
+	if found, got500 = d.discover(ctx, discover); got500 {
+		return eras{legacy: true}
+	}
+	return found
+}
+
+func (d *detector) discover(ctx context.Context, req *upstream.Request) (found eras, got500 bool) {
+	reply, err := d.bridge.pass(ctx, req)
 	if err != nil {
-		return eras{}
+		return eras{}, cause.MayBeUnknownMethod(nil, err)
 	}
 	defer reply.Close()
+	return erasIn(reply), cause.MayBeUnknownMethod(reply, nil)
+}
+
+// erasIn reads a reply to server/discover.
+func erasIn(reply *upstream.Reply) eras {
 	answer, err := reply.Answer()
 	if err != nil || upstream.IsGuarded(reply.Status) || reply.Status == http.StatusRequestTimeout || reply.Status >= http.StatusInternalServerError {
 		return eras{}

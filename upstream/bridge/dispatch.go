@@ -140,7 +140,7 @@ func (s *session) enqueue(m *wire.Message, from *call, target string) *wire.Mess
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	tied := from != nil && !s.key.bridge.opts.Stdio
-	if m.Method == methodRoots {
+	if m.Method == methodRoots && !tied { // on a call's own stream, they are input for that call alone
 		s.key.bridge.asksRoots.Store(true)
 	}
 	// Where a user's clients share the session, each has capabilities of its own.
@@ -153,7 +153,7 @@ func (s *session) enqueue(m *wire.Message, from *call, target string) *wire.Mess
 	switch capability := capabilityFor(m.Method); {
 	case m.Method == wire.MethodPing:
 		return wire.NewResult(m.ID, wire.EmptyObject())
-	case m.Method == methodRoots && s.roots != nil:
+	case m.Method == methodRoots && s.roots != nil && !tied:
 		return wire.NewResult(m.ID, s.roots)
 	case capability == "" || s.offered.Get(capability) == nil || asker != nil && asker.takesInput && !asker.offers(m.Method):
 		return wire.NewError(m.ID, wire.CodeMethodNotFound, "the client does not offer this method", nil)

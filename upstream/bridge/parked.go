@@ -105,7 +105,7 @@ func (t toLegacy) resume(ctx context.Context, req *upstream.Request) (*upstream.
 	answered := s.takeQuestions(func(q *question) bool { return q.carrier == c && responses.Get(q.key).IsObject() })
 	s.mu.Unlock()
 	for _, q := range answered {
-		if roots, err := canonicalRoots(responses.Get(q.key)); err == nil && q.message.Method == methodRoots {
+		if roots, err := canonicalRoots(responses.Get(q.key)); err == nil && q.message.Method == methodRoots && !q.tied {
 			s.claim(roots)
 		}
 		s.post(ctx, wire.NewResult(q.message.ID, responses.Get(q.key)), q.target)

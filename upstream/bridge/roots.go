@@ -46,8 +46,10 @@ func canonicalRoots(result wire.Value) (wire.Value, error) {
 	switch roots := result.Get("roots"); {
 	case result == nil:
 		return nil, nil
-	case !roots.IsArray() || len(roots) > maxRootsBytes:
-		return nil, wire.ReasonInvalidParams.Refuse("the answer to %s needs roots, a list of at most %d bytes", methodRoots, maxRootsBytes)
+	case !roots.IsArray(): // a legacy server would go on without them
+		return wire.Value(`{"roots":[]}`), nil
+	case len(roots) > maxRootsBytes:
+		return nil, wire.ReasonInvalidParams.Refuse("for a legacy server, the client's roots must fit in %d bytes", maxRootsBytes)
 	default:
 		return wire.Object{"roots": roots.Canonical()}.Value(), nil
 	}

@@ -227,13 +227,10 @@ func (r *rounds) collect(ctx context.Context, answers <-chan *wire.Message, open
 		select {
 		case answer := <-answers:
 			key := open[answer.ID.Str()]
-			if delete(open, answer.ID.Str()); key == wire.RootsKey && !answer.Result.Get("roots").IsArray() {
-				responses[key] = wire.Value(`{"roots":[]}`) // a legacy server would go on without them
-				continue
-			} else if answer.Error != nil {
+			if delete(open, answer.ID.Str()); answer.Error != nil && key != wire.RootsKey {
 				return nil, inputError("the client refused the server's request for input: " + wire.Quote(answer.Error.Get("message").Str()))
 			}
-			responses[key] = answer.Result
+			responses[key] = answer.Result.Or(wire.EmptyObject())
 		case <-timeout:
 			return nil, inputError("the client gave no input in " + patience.String() + " (sessions.input_timeout)")
 		case <-r.gone: // no stream is left for the result, and nothing runs between rounds

@@ -11,12 +11,20 @@ import (
 
 // Filter returns the edit that fits the reply to a request to its caller, or nil
 // if it needs none. A nil request is a legacy GET, which may resume any reply.
+// The edit puts an error in place of a response that could be read in two ways,
+// and returns nil for another message that the caller must not get.
 func (a *Access) Filter(caller *identity.Caller, request *wire.Message) func(*wire.Message) *wire.Message {
 	edit := a.editFor(caller, request)
 	if edit == nil {
 		return nil
 	}
 	return func(m *wire.Message) *wire.Message {
+		if key := ambiguousKey(m); key != "" {
+			return refuseAmbiguous(m, key)
+		}
+		if m.Method == wire.NotifyResourceUpdated && !a.mayRead(caller, m.Params.Get("uri").Str()) {
+			return nil // the rules passed the subscribed URI, but this may be a sub-resource
+		}
 		if !m.Result.IsObject() {
 			return m
 		}
@@ -27,11 +35,17 @@ func (a *Access) Filter(caller *identity.Caller, request *wire.Message) func(*wi
 	}
 }
 
+func (a *Access) mayRead(caller *identity.Caller, uri string) bool {
+	var v verdict
+	a.judge(caller, reading(uri), &v)
+	return v.refusal == nil && v.needed == nil
+}
+
 func (a *Access) editFor(caller *identity.Caller, request *wire.Message) func(result wire.Value) wire.Value {
 	if request == nil {
 		return func(result wire.Value) wire.Value { return a.filterLists(caller, result) }
 	}
-	if _, isList := wire.ListOf(request.Method); isList {
+	if _, isList := wire.ListOf(request.Method); isList || request.Method == wire.MethodListen {
 		return a.editFor(caller, nil)
 	}
 	switch {

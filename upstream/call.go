@@ -4,18 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
-	"time"
 
 	"mcp-gateway/internal/buildinfo"
 	"mcp-gateway/internal/wire"
-)
-
-// A list is refused past these, so that a server cannot page for ever.
-const (
-	maxPages = 10_000
-	maxItems = 100_000
 )
 
 // Implementation is how the gateway names itself as a client or a server.
@@ -78,68 +70,4 @@ func Call(ctx context.Context, u Upstream, req *Request) (result wire.Value, err
 		return nil, &ServerError{reply.Status, reply.Message}
 	}
 	return reply.Message.Result, nil
-}
-
-// Listing is every page of a list.
-type Listing struct {
-	Items []wire.Value
-	// TTLMs is the shortest of the pages', and Public holds if all of them are.
-	TTLMs  int64
-	Public bool
-}
-
-// Lifetime is how long the gateway's own copy of the list stays fresh. It has a
-// floor, since many servers say 0 by default, and that would cost a list a call.
-func (l Listing) Lifetime() time.Duration {
-	const floor, ceiling = 30 * time.Second, 5 * time.Minute
-	return max(floor, time.Duration(min(l.TTLMs, ceiling.Milliseconds()))*time.Millisecond)
-}
-
-// List fetches every page of a list on behalf of req's caller. A server that
-// lacks the method has an empty list.
-func List(ctx context.Context, u Upstream, req *Request, list wire.List) (Listing, error) {
-	listing := Listing{Public: true}
-	var cursor wire.Value
-	for page, size := 0, 0; page < maxPages && len(listing.Items) <= maxItems; page++ {
-		result, err := Call(ctx, u, req.Derive(list.Method, wire.Object{"cursor": cursor}.Value()))
-		if page == 0 && IsUnsupported(err) {
-			return Listing{TTLMs: math.MaxInt32, Public: true}, nil
-		}
-		if err != nil {
-			return Listing{}, err
-		}
-		if size += len(result); size > req.Limits.MessageBytes {
-			return Listing{}, req.Limits.TooLarge()
-		}
-		var ttlMs int64
-		var public bool
-		previous := cursor
-		cursor = nil
-		for key, value := range result.Members() {
-			switch key {
-			case list.Field:
-				for item := range value.Elements() {
-					listing.Items = append(listing.Items, item)
-				}
-			case "nextCursor":
-				cursor = value
-			case "ttlMs":
-				ttlMs = max(value.Int(), 0)
-			case "cacheScope":
-				public = value.Str() == "public"
-			}
-		}
-		if page == 0 || ttlMs < listing.TTLMs {
-			listing.TTLMs = ttlMs
-		}
-		listing.Public = listing.Public && public
-		// An empty cursor is a valid one, but servers also use it to mean the end.
-		if !cursor.IsString() || cursor.Str() == "" {
-			return listing, nil
-		}
-		if cursor.Str() == previous.Str() {
-			break
-		}
-	}
-	return Listing{}, wire.ReasonUpstreamFailed.Refuse("%s repeats a cursor, or has over %d pages or %d items", list.Method, maxPages, maxItems)
 }

@@ -98,31 +98,43 @@ func (r *Reply) Whole() error {
 }
 
 // Edit passes each JSON-RPC message of the reply through edit, whichever form
-// the reply has. Where edit returns nil, a stream drops the message.
+// the reply has. Where edit returns nil, a stream drops the message. Other text does
+// not get past, since a client's parser might find a message in it: such a body is an
+// error, and such an event loses its data.
 func (r *Reply) Edit(edit func(*wire.Message) *wire.Message) error {
 	if err := r.Whole(); err != nil {
 		return err
 	}
-	r.editHeld(edit)
+	if r.Message != nil && r.Message.Kind == wire.Invalid {
+		return wire.ReasonUpstreamFailed.Refuse("the upstream answered %d with no JSON-RPC response", r.Status)
+	}
+	r.editHeld(func(m *wire.Message) *wire.Message {
+		if m.Kind == wire.Invalid {
+			return new(wire.Message) // some clients take an event's id only with a data field
+		}
+		return edit(m)
+	})
 	return nil
 }
 
 // Observe shows see each JSON-RPC message of the reply, but for a Large one.
 func (r *Reply) Observe(see func(*wire.Message)) {
 	r.editHeld(func(m *wire.Message) *wire.Message {
-		see(m)
+		if m.Kind != wire.Invalid {
+			see(m)
+		}
 		return m
 	})
 }
 
 func (r *Reply) editHeld(edit func(*wire.Message) *wire.Message) {
-	if r.Message != nil && r.Message.Kind != wire.Invalid {
+	if r.Message != nil {
 		r.Message = edit(r.Message)
 	}
 	if events := r.Events; events != nil {
 		r.Events = StreamFunc(func() (wire.Event, error) {
 			event, err := events.Next()
-			if err == nil && event.Message != nil && event.Message.Kind != wire.Invalid {
+			if err == nil && event.Message != nil {
 				event.Message = edit(event.Message)
 			}
 			return event, err

@@ -19,7 +19,7 @@ func (c *Catalog) learn(ctx context.Context, req *upstream.Request, reply *upstr
 		}
 	}
 	reply.Observe(func(m *wire.Message) {
-		if m.Result == nil || m.Result.Get("nextCursor").Str() != "" || c.expiries.Load() != expiries {
+		if m.Result == nil || m.Result.Get("nextCursor").IsString() || c.expiries.Load() != expiries {
 			return
 		}
 		// With no patience, the list is read beside the reply and not before it.

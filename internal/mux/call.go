@@ -42,7 +42,13 @@ func (k *call) restore(m *wire.Message) *wire.Message {
 }
 
 func (k *call) owns(token wire.Value) bool {
-	return !k.request.ProgressToken.IsNothing() && token.Int() == k.id
+	return !k.request.ProgressToken.IsNothing() && callID(token) == k.id
+}
+
+// callID returns the id of the call that a server names, or 0, which no call has.
+func callID(echoed wire.Value) int64 {
+	id, _ := echoed.EchoedInt()
+	return id
 }
 
 // begin sends a request under an id of the connection's own.

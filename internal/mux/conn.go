@@ -169,6 +169,8 @@ func (c *Conn) write(w *bufio.Writer) {
 
 func (c *Conn) read(r *stdio.Reader) {
 	defer close(c.broken)
+	lines := joiner{limit: c.opts.Limits.MessageBytes, onText: c.opts.OnText}
+	defer lines.flush()
 	for {
 		m, err := r.Next()
 		if oversize, ok := errors.AsType[*stdio.OversizeError](err); ok {
@@ -178,26 +180,8 @@ func (c *Conn) read(r *stdio.Reader) {
 		if err != nil {
 			return
 		}
-		if m.Kind != wire.Invalid {
+		for _, m := range lines.add(m) {
 			c.receive(r, m)
-		} else if batch := batchIn(m.Raw); batch != nil {
-			for _, m := range batch {
-				c.receive(r, m)
-			}
-		} else {
-			c.opts.OnText(m.Raw)
 		}
 	}
-}
-
-// batchIn returns the messages of a batch, which revision 2025-03-26 allowed.
-func batchIn(text wire.Value) (batch []*wire.Message) {
-	for element := range text.Elements() {
-		m := wire.Read(element)
-		if m.Kind == wire.Invalid {
-			return nil
-		}
-		batch = append(batch, m)
-	}
-	return batch
 }

@@ -18,7 +18,7 @@ func (c *Conn) receive(from *stdio.Reader, m *wire.Message) {
 	case routed:
 	case m.Method == wire.NotifyLog:
 		c.opts.Log.Info("child log", "text", wire.Clip(string(m.Params.Get("data"))), "severity", wire.Clip(m.Params.Get("level").Str()))
-	case m.Kind == wire.Response && m.ID.IsNumber(), m.Method == wire.NotifyProgress:
+	case m.Kind == wire.Response && callID(m.ID) != 0, m.Method == wire.NotifyProgress:
 		// These are expected of a call that was cancelled.
 		c.opts.Log.Debug("child message for no caller", "method", m.Method)
 	default:
@@ -36,7 +36,7 @@ func (c *Conn) route(m *wire.Message) bool {
 	}
 	if m.Method == wire.NotifyProgress {
 		token := m.Params.Get(wire.MetaProgressToken)
-		if k := c.calls[token.Int()]; k != nil && k.owns(token) {
+		if k := c.calls[callID(token)]; k != nil && k.owns(token) {
 			return k.mailbox.put(m) == nil
 		}
 		if m = c.session.restoreToken(m, token); m == nil {
@@ -56,7 +56,7 @@ func (c *Conn) answeredBy(m *wire.Message) *call {
 	if m.ID.IsNothing() && c.lastID == 1 {
 		return c.calls[1]
 	}
-	return c.calls[m.ID.Int()]
+	return c.calls[callID(m.ID)]
 }
 
 func (c *Conn) routeShared(m *wire.Message) bool {
@@ -68,7 +68,7 @@ func (c *Conn) routeShared(m *wire.Message) bool {
 	case wire.NotifyCancelled:
 		subscription = m.Params.Get("requestId")
 	}
-	k := c.calls[subscription.Int()]
+	k := c.calls[callID(subscription)]
 	if k == nil || k.request.Method != wire.MethodListen {
 		return false
 	}
@@ -100,7 +100,7 @@ func (c *Conn) skipped(e *stdio.OversizeError) {
 	c.opts.Log.Warn("child message skipped", "error", tooLarge)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if k := c.calls[e.ID.Int()]; k != nil && e.IsResponse {
+	if k := c.calls[callID(e.ID)]; k != nil && e.IsResponse {
 		delete(c.calls, k.id)
 		k.mailbox.end(tooLarge)
 	}

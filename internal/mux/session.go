@@ -204,8 +204,8 @@ func (s *session) keepToken(k *call, response *wire.Message) {
 
 // restoreToken returns a task's progress with the client's token, or nil. s may be nil.
 func (s *session) restoreToken(m *wire.Message, token wire.Value) *wire.Message {
-	if s == nil || s.taskTokens[token.Int()] == nil {
+	if s == nil || s.taskTokens[callID(token)] == nil {
 		return nil
 	}
-	return m.With(s.taskTokens[token.Int()], "params", wire.MetaProgressToken)
+	return m.With(s.taskTokens[callID(token)], "params", wire.MetaProgressToken)
 }

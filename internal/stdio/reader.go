@@ -59,7 +59,7 @@ func (r *Reader) Next() (*wire.Message, error) {
 		if r.framing != Lines && r.header(line, &length) {
 			continue
 		}
-		m := wire.Read(line)
+		m := wire.ReadExact(line)
 		if r.framing == Either && m.Kind != wire.Invalid {
 			r.framing = Lines
 		}
@@ -116,5 +116,5 @@ func (r *Reader) body(length int64) (*wire.Message, error) {
 	if text.isOver() {
 		return nil, text.oversize()
 	}
-	return wire.Read(bytes.TrimSpace(text.kept)), nil
+	return wire.ReadExact(bytes.TrimSpace(text.kept)), nil
 }

@@ -31,13 +31,13 @@ type Message struct {
 	// Version, Capabilities and ProgressToken come from Meta.
 	Version, Capabilities, ProgressToken Value
 
-	named   bool // Name came from a well-formed string
-	isError bool // result.isError
+	named      bool // Name came from a well-formed string
+	isError    bool // result.isError
+	nullMethod bool
 }
 
-// Read reads a message from a server, or one that the gateway made. It refuses
-// nothing: what is not a JSON-RPC message has the kind Invalid.
-func Read(text []byte) *Message {
+// ReadExact is Read without its repairs: Raw is the text as it came.
+func ReadExact(text []byte) *Message {
 	r := reader{scanner: scan(text, false), message: new(Message)}
 	defer r.release()
 	if r.envelope(); r.err != nil {
@@ -47,7 +47,9 @@ func Read(text []byte) *Message {
 }
 
 // With returns the message with the member at path set to value.
-func (m *Message) With(value Value, path ...string) *Message { return Read(m.Raw.With(value, path...)) }
+func (m *Message) With(value Value, path ...string) *Message {
+	return ReadExact(m.Raw.With(value, path...))
+}
 
 // ErrorCode returns the code of an error response, or 0.
 func (m *Message) ErrorCode() int { return int(m.Error.Get("code").Int()) }
@@ -176,10 +178,10 @@ func (r *reader) classify() {
 		m.Kind = Request
 	case hasMethod:
 		m.Kind = Notification
-	case r.method == nil && (m.Result != nil || m.Error != nil):
+	case r.method.IsNothing() && (m.Result != nil || m.Error != nil):
 		m.Kind = Response
 	}
-	m.Method = method
+	m.Method, m.nullMethod = method, r.method.isNull()
 	switch NameKey(method) {
 	case "name":
 		m.Name, m.named = r.name.Text()

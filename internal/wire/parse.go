@@ -51,7 +51,7 @@ func unreadable(body []byte, cause error) (*Message, error) {
 	}
 	// The id may stand after the duplicate, so it takes a second, lenient reading.
 	m, ids := new(Message), 0
-	for name, value := range Read(body).Raw.Members() {
+	for name, value := range ReadExact(body).Raw.Members() {
 		if name == "id" {
 			m.ID = value
 			ids++
@@ -81,7 +81,7 @@ func (r *reader) checkEnvelope() error {
 		problem = "the body must be one JSON-RPC message, which is an object"
 	case r.jsonrpc.Str() != "2.0":
 		problem = `jsonrpc must be "2.0"`
-	case m.Kind == Invalid || m.Kind != Response && m.Method == "":
+	case m.Kind == Invalid || m.nullMethod || m.Kind != Response && m.Method == "":
 		problem = "a message needs a method, which is a string, or else a result or an error"
 	case m.Kind != Response && (m.Result != nil || m.Error != nil), m.Result != nil && m.Error != nil:
 		problem = "a message has only one of method, result and error"

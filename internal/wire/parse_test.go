@@ -117,7 +117,7 @@ func TestCheckParamsRefusesWrongTypes(t *testing.T) {
 }
 
 func TestReadKeepsWhatIsNoMessage(t *testing.T) {
-	for _, text := range []string{"", "starting up", `{"id":1,"result":`, `[{"id":1,"result":{}}]`, `{"level":"info"}`} {
+	for _, text := range []string{"", "starting up", `{"id":1,"result":`, `[{"id":1,"result":{}},7]`, `[{"id":1,"result":{}}`, `[{"id":1,"result":{}}] x`, `{"level":"info"}`} {
 		if m := Read([]byte(text)); m.Kind != Invalid || string(m.Raw) != text {
 			t.Errorf("%q: got kind %d and %q", text, m.Kind, m.Raw)
 		}
@@ -212,7 +212,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		checkAgainstEncodingJSON(t, body)
-		if m := Read(body); m.Kind != Invalid && !json.Valid(body) {
+		if m := Read(body); m.Kind != Invalid && !json.Valid(m.Raw) {
 			t.Fatalf("Read took %q for a message", body)
 		}
 	})

@@ -3,7 +3,9 @@ package wire
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
+	"strings"
 )
 
 const (
@@ -16,7 +18,8 @@ const (
 type Event struct {
 	// Fields are the lines other than data, each ending in LF.
 	Fields []byte
-	// Message is the data, of kind Invalid unless it is JSON-RPC, or nil.
+	// Message is the data, or nil. Its kind is Invalid unless it is JSON-RPC in an
+	// event of the type message, since clients ignore the other types.
 	Message *Message
 }
 
@@ -26,7 +29,7 @@ func MessageEvent(m *Message) Event { return Event{Fields: []byte("event: messag
 // Is reports whether the event carries a message of the given kind.
 func (e Event) Is(kind Kind) bool { return e.Message != nil && e.Message.Kind == kind }
 
-// Field returns the value of the event's id or retry field, or "".
+// Field returns the value of the event's id, retry or event field, or "".
 func (e Event) Field(name string) string {
 	var found []byte
 	for line := range bytes.Lines(e.Fields) {
@@ -52,7 +55,12 @@ type EventReader struct {
 	limits  Limits
 	lease   Lease
 	started bool // the place for a byte order mark has passed
+	ended   bool
 	afterCR bool // an LF that comes next ends no line
+	// queued are the messages of the last event that are yet to be given, and fields
+	// are its own. They go with the last, so that a client resumes after all of them.
+	queued []*Message
+	fields []byte
 }
 
 // NewEventReader reads events from source. Its buffer is small, because most
@@ -61,28 +69,56 @@ func NewEventReader(source io.Reader, limits Limits) *EventReader {
 	return &EventReader{source: bufio.NewReaderSize(source, 1024), limits: limits, lease: Lease{Budget: limits.Budget}}
 }
 
-// Next returns the next whole event as soon as its last byte has arrived. At
-// the end of the stream it returns io.EOF, and drops an unfinished event.
+// Next returns the next whole event as soon as its last byte has arrived, and each
+// message of a batch as an event of its own. At the end of the stream it returns io.EOF,
+// and drops an unfinished event unless it holds a whole message, which Go's client takes.
 func (r *EventReader) Next() (Event, error) {
-	r.Release()
-	var fields, data []byte
-	for {
-		line, err := r.line(r.limits.MessageBytes + fieldBytes - len(fields) - len(data))
-		if err != nil {
+	if len(r.queued) == 0 {
+		r.Release()
+		fields, data, err := r.event()
+		event := Event{Fields: fields}
+		if data != nil {
+			event.Message = &Message{Raw: data}
+			if kind := strings.TrimSpace(event.Field("event")); kind == "" || kind == "message" {
+				r.queued, r.fields = ReadExact(data).Messages(), fields
+			}
+		}
+		switch {
+		case len(r.queued) > 0:
+		case err != nil:
 			return Event{}, err
+		default:
+			return event, nil
+		}
+	}
+	m := r.queued[0]
+	if r.queued = r.queued[1:]; len(r.queued) > 0 {
+		return MessageEvent(m), nil
+	}
+	event := Event{Fields: r.fields, Message: m}
+	r.queued, r.fields = nil, nil
+	return event, nil
+}
+
+// event reads up to a blank line. With io.EOF it returns what has come so far.
+func (r *EventReader) event() (fields, data []byte, err error) {
+	for !r.ended {
+		line, err := r.line(r.limits.MessageBytes + fieldBytes - len(fields) - len(data))
+		if r.ended = errors.Is(err, io.EOF); r.ended && len(line) == 0 {
+			break
+		} else if err != nil && !r.ended {
+			return nil, nil, err
 		}
 		name, value := splitField(line)
 		switch begun := fields != nil || data != nil; {
 		case len(line) == 0 && !begun:
 		case bytes.HasPrefix(line, []byte(byteOrderMark)):
 			// It names no field here, but would at the start of the client's stream.
-		case len(line) == 0 && data == nil:
-			return Event{Fields: fields}, nil
 		case len(line) == 0:
-			return Event{Fields: fields, Message: Read(data)}, nil
-		case len(name) == 0 && !begun:
+			return fields, data, nil
+		case len(name) == 0 && !begun && !r.ended:
 			// A comment needs no blank line after it, so none is waited for.
-			return Event{Fields: append(line, '\n')}, nil
+			return append(line, '\n'), nil, nil
 		case string(name) != "data":
 			fields = append(append(fields, line...), '\n')
 		case data == nil:
@@ -91,9 +127,10 @@ func (r *EventReader) Next() (Event, error) {
 			data = append(append(data, '\n'), value...)
 		}
 		if len(data) > r.limits.MessageBytes {
-			return Event{}, r.limits.TooLarge()
+			return nil, nil, r.limits.TooLarge()
 		}
 	}
+	return fields, data, io.EOF
 }
 
 // Release returns the last event's bytes to the budget.
@@ -103,7 +140,7 @@ func (r *EventReader) line(limit int) ([]byte, error) {
 	var line []byte
 	for {
 		if _, err := r.source.Peek(1); err != nil {
-			return nil, err
+			return line, err
 		}
 		buffered, _ := r.source.Peek(r.source.Buffered())
 		if skipLF := r.afterCR && buffered[0] == '\n'; skipLF {

@@ -35,6 +35,8 @@ func framings() map[string]string {
 		"\n\n: ping\n":                        ": ping\n\n",
 		"data: {\n: inside\ndata: }\n\n":      ": inside\ndata: { }\n\n",
 		"data: {}\n\ndata: {\"half\":1}\n":    "data: {}\n\n",
+		`data: {"id":1,"result":{}}`:          "data: {\"id\":1,\"result\":{}}\n\n",
+		`data: {"id":1,"result":{}`:           "",
 		// First on the client's stream, this line would lose its mark and become data.
 		"\n\uFEFFdata: {}\nid: 1\n\n": "id: 1\n\n",
 	}
@@ -115,7 +117,14 @@ func checkFraming(t *testing.T, stream string, cut int) {
 	if split, _ := relayed(io.MultiReader(strings.NewReader(stream[:cut]), strings.NewReader(stream[cut:])), limits); split != whole {
 		t.Fatalf("%q cut at %d gives %q, and whole %q", stream, cut, split, whole)
 	}
-	if got, want := dispatched(whole), dispatched(stream); !slices.Equal(got, want) {
+	if regexp.MustCompile(`null|NaN|Infinity|\[|[: ]\x{FEFF}`).MatchString(stream) {
+		return // it may have been repaired
+	}
+	got, want := dispatched(whole), dispatched(stream)
+	if len(got) > len(want) && strings.Contains(got[len(got)-1], `"`) {
+		want = dispatched(stream + "\n\n") // the last event holds a whole message
+	}
+	if !slices.Equal(got, want) {
 		t.Fatalf("%q became %q: a client sees %q, and would have seen %q", stream, whole, got, want)
 	}
 }

@@ -1,0 +1,115 @@
+package wire
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Read reads a message from a server, or one that the gateway made, and repairs it
+// as Messages does. Of a batch it gives the response, if there is just one. It
+// refuses nothing: what is not a JSON-RPC message has the kind Invalid.
+func Read(text []byte) *Message {
+	m := ReadExact(text)
+	if m.Kind != Invalid {
+		return m.withoutNulls()
+	}
+	responses := slices.DeleteFunc(m.Messages(), func(m *Message) bool { return m.Kind != Response })
+	if len(responses) != 1 {
+		return m
+	}
+	return responses[0]
+}
+
+// Messages returns the JSON-RPC messages in a server's text, or nil. It takes what
+// any official SDK's client takes, and gives it in a form that all of them do: with
+// no byte order mark, batch, NaN or null member of the envelope. Responses come last,
+// since a call's stream ends with one.
+func (m *Message) Messages() []*Message {
+	if m.Kind != Invalid {
+		return []*Message{m.withoutNulls()}
+	}
+	text := bytes.TrimSpace(bytes.TrimPrefix(m.Raw, []byte(byteOrderMark)))
+	if !Value(text).IsObject() && !Value(text).IsArray() {
+		return nil
+	}
+	if m = ReadExact(withFiniteNumbers(text)); m.Kind != Invalid {
+		return m.Messages()
+	}
+	if !jsontext.Value(m.Raw).IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) {
+		return nil
+	}
+	var others, responses []*Message
+	for element := range m.Raw.Elements() {
+		switch m := ReadExact(element); m.Kind {
+		case Invalid:
+			return nil
+		case Response:
+			responses = append(responses, m.withoutNulls())
+		default:
+			others = append(others, m.withoutNulls())
+		}
+	}
+	return append(others, responses...)
+}
+
+// withoutNulls undoes the work of a serializer that writes every field of one struct.
+func (m *Message) withoutNulls() *Message {
+	var edited Value
+	drop := func(key string, value Value) {
+		if value.isNull() {
+			edited = edited.Or(m.Raw).Without(key)
+		}
+	}
+	drop("error", m.Error)
+	switch {
+	case m.Kind != Response:
+		drop("id", m.ID)
+		drop("result", m.Result)
+	case !m.Error.IsNothing():
+		drop("result", m.Result)
+	case m.Result.IsNothing():
+		edited = edited.Or(m.Raw).With(EmptyObject(), "result")
+	}
+	if m.nullMethod {
+		edited = edited.Or(m.Raw).Without("method")
+	}
+	if m.Kind == Response {
+		drop("params", m.Params)
+	}
+	if edited == nil {
+		return m
+	}
+	return ReadExact(edited)
+}
+
+func (v Value) isNull() bool { return v != nil && v.IsNothing() }
+
+// withFiniteNumbers puts null for the NaN and Infinity that Python's json module writes.
+func withFiniteNumbers(text []byte) []byte {
+	if !bytes.Contains(text, []byte("NaN")) && !bytes.Contains(text, []byte("Infinity")) {
+		return text
+	}
+	return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`).ReplaceAllFunc(text, func(token []byte) []byte {
+		if token[0] == '"' {
+			return token
+		}
+		return []byte("null")
+	})
+}
+
+// EchoedInt returns the integer that a server means by an id or a progress token
+// that it echoes: 7, 7.0 and "7" are all 7.
+func (v Value) EchoedInt() (n int64, ok bool) {
+	f, err := strconv.ParseFloat(strings.TrimSpace(cmp.Or(v.Str(), string(v))), 64)
+	if err != nil || f != math.Trunc(f) || math.Abs(f) > maxSafeInteger {
+		return 0, false
+	}
+	return int64(f), true
+}

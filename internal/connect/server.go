@@ -15,6 +15,7 @@ import (
 
 // newBridge makes a server of either era serve a client of either era.
 func newBridge(server upstream.Upstream, log *slog.Logger) (*bridge.Bridge, error) {
+	server = withoutInvalidTools(server, log)
 	keys, err := seal.NewKeys([]string{rand.Text() + rand.Text()})
 	if err != nil {
 		return nil, err

@@ -31,7 +31,10 @@ func (g group) isEmpty() bool { return unix.Kill(-g.id, 0) != nil }
 
 func (group) release() {}
 
-func isReadable(f *os.File) (readable bool) {
+// inputWatch looks into the reading end of a process's stdin.
+type inputWatch struct{}
+
+func (inputWatch) isReadable(f *os.File) (readable bool) {
 	if raw, err := f.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			watched := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}

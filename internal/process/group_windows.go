@@ -24,7 +24,10 @@ func startGroup(cmd *exec.Cmd) (group, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW,
 	}
-	if err := cmd.Start(); err != nil {
+	if err = throughInterpreter(cmd); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
 		g.release()
 		return group{}, err
 	}
@@ -80,6 +83,3 @@ func (g group) kill() { _ = windows.TerminateJobObject(g.job, 1) }
 func (group) isEmpty() bool { return true }
 
 func (g group) release() { _ = windows.CloseHandle(g.job) }
-
-// Looking into an anonymous pipe would block for as long as the process reads from it.
-func isReadable(*os.File) bool { return false }

@@ -30,6 +30,7 @@ type Process struct {
 	Stdin, Stdout *os.File
 
 	input  pipe
+	watch  inputWatch
 	stderr *stderr
 	group  group
 	exited chan struct{}
@@ -101,7 +102,7 @@ func (p *Process) LastStderr() string { return p.stderr.last() }
 
 // HasUnreadInput reports whether something written to Stdin still waits there,
 // as it does while a launcher downloads the server.
-func (p *Process) HasUnreadInput() bool { return isReadable(p.input.r) }
+func (p *Process) HasUnreadInput() bool { return p.watch.isReadable(p.input.r) }
 
 // Stop closes stdin, then asks the whole group to end, then kills it. It gives
 // each step the grace, and returns as soon as one has worked.

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"crypto/ed25519"
 	"crypto/rsa"
 	"errors"
 	"fmt"
@@ -20,7 +21,8 @@ const (
 // algorithms are the asymmetric ones. With a symmetric one, a published key would sign.
 func algorithms() []jose.SignatureAlgorithm {
 	return []jose.SignatureAlgorithm{
-		jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+		jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512,
+		jose.EdDSA, algEd25519,
 	}
 }
 
@@ -105,8 +107,11 @@ func verifyWith(keys []jose.JSONWebKey, signed *jose.JSONWebSignature) (payload 
 			continue
 		}
 		named = header.KeyID != ""
-		if key.Algorithm != "" && key.Algorithm != header.Algorithm {
+		if key.Algorithm != "" && key.Algorithm != header.Algorithm && (!isEd25519(key.Algorithm) || !isEd25519(header.Algorithm)) {
 			continue
+		}
+		if public, ok := key.Key.(ed25519.PublicKey); ok {
+			key.Key = ed25519Key(public)
 		}
 		if payload, err := signed.Verify(key.Key); err == nil {
 			return payload, named

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -20,7 +21,10 @@ import (
 	"mcp-gateway/internal/buildinfo"
 )
 
-const serviceName = "mcp-gateway"
+const (
+	serviceName    = "mcp-gateway"
+	ignoredSetting = "setting ignored"
+)
 
 type tracing struct {
 	provider *sdktrace.TracerProvider
@@ -30,8 +34,8 @@ type tracing struct {
 // newTracing returns nil unless the environment asks for traces. The SDK reads
 // the other OTEL_* variables itself.
 func newTracing(ctx context.Context, log *slog.Logger) (*tracing, error) {
-	if on, err := wantsTraces(); !on {
-		return nil, err
+	if !wantsTraces(log) {
+		return nil, nil //nolint:nilnil // tracing is off
 	}
 	// The SDK would write its complaints as plain text, among the JSON lines.
 	// V(1) puts its chatter below the debug level.
@@ -42,45 +46,50 @@ func newTracing(ctx context.Context, log *slog.Logger) (*tracing, error) {
 		resource.WithAttributes(semconv.ServiceName(serviceName), semconv.ServiceVersion(buildinfo.Version())),
 		resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		log.Warn(ignoredSetting, "variable", "OTEL_RESOURCE_ATTRIBUTES", "error", err) // its other attributes hold
 	}
-	exporter, err := newExporter(ctx)
+	exporter, err := newExporter(ctx, log)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_*: %w", err)
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(exporter))
 	return &tracing{provider, provider.Tracer(serviceName, trace.WithSchemaURL(semconv.SchemaURL))}, nil
 }
 
-func wantsTraces() (bool, error) {
-	if setting("OTEL_SDK_DISABLED") == "true" {
-		return false, nil
+func wantsTraces(log *slog.Logger) bool {
+	if choice(log, "OTEL_SDK_DISABLED", "true", "false") == "true" {
+		return false
 	}
-	switch exporter := setting("OTEL_TRACES_EXPORTER"); exporter {
-	case "":
-		return otlpSetting("ENDPOINT") != "", nil
-	case "otlp", "none":
-		return exporter == "otlp", nil
-	default:
-		return false, fmt.Errorf("OTEL_TRACES_EXPORTER is %q, but must be otlp or none", exporter)
+	if exporter := choice(log, "OTEL_TRACES_EXPORTER", "otlp", "none"); exporter != "" {
+		return exporter == "otlp"
 	}
+	return cmp.Or(setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), setting("OTEL_EXPORTER_OTLP_ENDPOINT")) != ""
 }
 
-func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
-	switch protocol := otlpSetting("PROTOCOL"); protocol {
-	case "", "http/protobuf", "http/json":
-		return otlptracehttp.New(ctx)
-	case "grpc":
-		return otlptracegrpc.New(ctx)
-	default:
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, but must be http/protobuf, http/json or grpc", protocol)
+func newExporter(ctx context.Context, log *slog.Logger) (sdktrace.SpanExporter, error) {
+	otlpChoice := func(name string, known ...string) string {
+		return cmp.Or(choice(log, "OTEL_EXPORTER_OTLP_TRACES_"+name, known...), choice(log, "OTEL_EXPORTER_OTLP_"+name, known...))
 	}
+	otlpChoice("COMPRESSION", "gzip", "none") // the SDK reads it, but is silent about a value that it does not know
+	if otlpChoice("PROTOCOL", "http/protobuf", "http/json", "grpc") == "grpc" {
+		return otlptracegrpc.New(ctx)
+	}
+	return otlptracehttp.New(ctx)
 }
 
 func setting(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
 
-func otlpSetting(name string) string {
-	return cmp.Or(setting("OTEL_EXPORTER_OTLP_TRACES_"+name), setting("OTEL_EXPORTER_OTLP_"+name))
+// choice returns the first known value in a variable, which may hold a list, or "".
+// It warns of the others and goes on, as OpenTelemetry's specification says to.
+func choice(log *slog.Logger, name string, known ...string) (chosen string) {
+	for value := range strings.SplitSeq(setting(name), ",") {
+		if value = strings.TrimSpace(value); slices.Contains(known, value) {
+			chosen = cmp.Or(chosen, value)
+		} else if value != "" {
+			log.Warn(ignoredSetting, "variable", name, "value", value, "known", strings.Join(known, ", "))
+		}
+	}
+	return chosen
 }
 
 func (t *tracing) close(ctx context.Context) {

@@ -135,8 +135,9 @@ func TestTheEnvironmentTurnsTracesOn(t *testing.T) {
 		"OTEL_TRACES_EXPORTER=otlp":                  "on",
 		endpoint + "OTEL_SDK_DISABLED=True":          "off",
 		endpoint + "OTEL_TRACES_EXPORTER=none":       "off",
-		"OTEL_TRACES_EXPORTER=zipkin":                `OTEL_TRACES_EXPORTER is "zipkin"`,
-		endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=udp": `OTEL_EXPORTER_OTLP_PROTOCOL is "udp"`,
+		"OTEL_TRACES_EXPORTER=zipkin":                "off",
+		"OTEL_TRACES_EXPORTER=console,otlp":          "on",
+		endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=udp": "on",
 	} {
 		t.Run(env, func(t *testing.T) {
 			for pair := range strings.FieldsSeq(env) {

@@ -12,6 +12,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// maxBatch keeps a server from making a Message of every few bytes.
+const maxBatch = 4096
+
 // Read reads a message from a server, or one that the gateway made, and repairs it
 // as Messages does. Of a batch it gives the response, if there is just one. It
 // refuses nothing: what is not a JSON-RPC message has the kind Invalid.
@@ -47,6 +50,9 @@ func (m *Message) Messages() []*Message {
 	}
 	var others, responses []*Message
 	for element := range m.Raw.Elements() {
+		if len(others)+len(responses) == maxBatch {
+			return nil
+		}
 		switch m := ReadExact(element); m.Kind {
 		case Invalid:
 			return nil

@@ -16,7 +16,7 @@ func TestConnectLeavesOutToolsWithInvalidHeaders(t *testing.T) {
 	const annotated = `{"type":"string","x-mcp-header":"A"}`
 	var tools []string
 	for _, tool := range [][2]string{
-		{"plain", `"properties":{"x-mcp-header":{"type":"object","default":{"x-mcp-header":""}},"any":true}`},
+		{"plain", `"properties":{"x-mcp-header":{"type":"object","default":{"x-mcp-header":""}}}`},
 		{"nested", `"properties":{"o":{"properties":{"a":` + annotated + `}}}`},
 		{"empty", `"properties":{"a":{"type":"string","x-mcp-header":""}}`},
 		{"spaced", `"properties":{"a":{"type":"string","x-mcp-header":"A B"}}`},

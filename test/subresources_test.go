@@ -12,7 +12,7 @@ import (
 
 // subresourceUpdates are what a server reports to a follower of file:///dir.
 func subresourceUpdates(meta string) (updates []string) {
-	for uri := range strings.FieldsSeq("file:///dir/secret file:///dir/a file:///dir#b file:///dir") {
+	for uri := range strings.FieldsSeq("file:///directory file:///dir/../x file:///dir/secret file:///dir/a file:///dir#b file:///dir") {
 		updates = append(updates, fmt.Sprintf(`{"jsonrpc":"2.0","method":%q,"params":{"uri":%q%s}}`, wire.NotifyResourceUpdated, uri, meta))
 	}
 	return updates

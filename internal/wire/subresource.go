@@ -19,7 +19,7 @@ func Enclosing(uri string) iter.Seq[string] {
 			return
 		}
 		for end, count := 1, 0; end < len(uri) && count < maxEnclosing; end++ {
-			if uri[end-1] != '/' && !strings.Contains("/?#", uri[end:end+1]) {
+			if next := uri[end]; uri[end-1] != '/' && next != '/' && next != '?' && next != '#' {
 				continue
 			}
 			if count++; !yield(uri[:end]) {

@@ -41,6 +41,9 @@ func (t *Target) readReply(ctx context.Context, req *upstream.Request, response 
 	case isStream(req, response):
 		stream := &eventStream{body: body, reader: wire.NewEventReader(body, req.Limits)}
 		reply.Status, reply.Events = http.StatusOK, stream
+		if req.IsCall() {
+			reply.Events = answering(req.Message.ID, stream)
+		}
 		reply.OnClose(stream.close)
 		return reply, nil
 	default:

@@ -1,0 +1,39 @@
+package remote
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// answering gives a call's stream one response, under the call's id. One with another
+// id does not end the stream, since the TypeScript and Go clients read on. It counts
+// if the stream ends with no better one, since Python's client takes any.
+func answering(id wire.Value, events upstream.Stream) upstream.StreamFunc {
+	var foreign *wire.Message
+	return func() (wire.Event, error) {
+		event, err := events.Next()
+		switch {
+		case errors.Is(err, io.EOF) && foreign != nil:
+			event, foreign = wire.MessageEvent(foreign.With(id, "id")), nil
+			return event, nil
+		case !event.Is(wire.Response):
+		case bytes.Equal(event.Message.ID, id):
+			foreign = nil
+		case event.Message.ID.IsNothing() || isEcho(event.Message.ID, id):
+			event.Message, foreign = event.Message.With(id, "id"), nil
+		default:
+			event.Message, foreign = new(wire.Message), event.Message
+		}
+		return event, err
+	}
+}
+
+func isEcho(echoed, id wire.Value) bool {
+	got, isInt := echoed.EchoedInt()
+	want, wantsInt := id.EchoedInt()
+	return isInt && wantsInt && got == want || bytes.Equal(echoed.Canonical(), id.Canonical())
+}

@@ -9,7 +9,7 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/ext"
 
-	"mcp-gateway/internal/identity"
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 )
 

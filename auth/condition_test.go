@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"mcp-gateway/internal/identity"
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/authtest"
-	"mcp-gateway/internal/identity"
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 )
 

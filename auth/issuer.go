@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"mcp-gateway/internal/bounded"
+	"mcp-gateway/internal/base/bounded"
 
-	"mcp-gateway/internal/identity"
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 )
 

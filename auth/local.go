@@ -10,7 +10,7 @@ import (
 	"runtime"
 	"strings"
 
-	"mcp-gateway/internal/textfile"
+	"mcp-gateway/internal/base/textfile"
 )
 
 // LocalToken returns the token that guards a loopback port by default, and the

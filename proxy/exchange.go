@@ -6,9 +6,8 @@ import (
 	"net/netip"
 	"time"
 
-	"mcp-gateway/internal/batch"
-	"mcp-gateway/internal/identity"
-	"mcp-gateway/internal/match"
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/origin"
@@ -89,7 +88,6 @@ func (x *exchange) finish() {
 		x.leaveCalls()
 	}
 	x.proxy.telemetry.Finish(&x.Record)
-	batch.Yield() // net/http writes a short reply only now
 }
 
 // admit counts the request as in flight, before its body takes any memory.

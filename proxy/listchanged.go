@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"mcp-gateway/internal/identity"
-	"mcp-gateway/internal/match"
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

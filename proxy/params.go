@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"mcp-gateway/internal/catalog"
+	"mcp-gateway/internal/peer/catalog"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

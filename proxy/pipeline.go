@@ -3,7 +3,7 @@ package proxy
 import (
 	"net/http"
 
-	"mcp-gateway/internal/match"
+	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

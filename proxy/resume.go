@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"mcp-gateway/internal/seal"
+	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

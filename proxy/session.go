@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"mcp-gateway/internal/seal"
+	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"mcp-gateway/internal/cause"
+	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

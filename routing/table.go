@@ -5,7 +5,7 @@ package routing
 import (
 	"iter"
 
-	"mcp-gateway/internal/match"
+	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 )
 

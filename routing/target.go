@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcp-gateway/internal/cause"
-	"mcp-gateway/internal/status"
+	"mcp-gateway/internal/base/status"
+	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

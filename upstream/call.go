@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"mcp-gateway/internal/buildinfo"
+	"mcp-gateway/internal/base/buildinfo"
 	"mcp-gateway/internal/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"mcp-gateway/internal/identity"
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"net/http"
 
-	"mcp-gateway/internal/identity"
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 )
 

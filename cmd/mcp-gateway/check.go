@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcp-gateway/internal/config"
-	"mcp-gateway/internal/gateway"
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/app/gateway"
 )
 
 func checkCommand() *cobra.Command {

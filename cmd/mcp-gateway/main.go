@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcp-gateway/internal/buildinfo"
+	"mcp-gateway/internal/base/buildinfo"
 )
 
 // failure is an error of a command that was used rightly.

@@ -14,11 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcp-gateway/internal/config"
-	"mcp-gateway/internal/connect"
-	"mcp-gateway/internal/gateway"
-	"mcp-gateway/internal/localnet"
-	"mcp-gateway/internal/textfile"
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/app/connect"
+	"mcp-gateway/internal/app/gateway"
+	"mcp-gateway/internal/base/localnet"
+	"mcp-gateway/internal/base/textfile"
 )
 
 func connectCommand() *cobra.Command {

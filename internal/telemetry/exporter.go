@@ -18,7 +18,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"mcp-gateway/internal/buildinfo"
+	"mcp-gateway/internal/base/buildinfo"
 )
 
 const (

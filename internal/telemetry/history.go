@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"mcp-gateway/internal/status"
+	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 )
 

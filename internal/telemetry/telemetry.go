@@ -10,7 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"mcp-gateway/internal/status"
+	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 )
 

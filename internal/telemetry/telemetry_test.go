@@ -15,8 +15,8 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 
-	"mcp-gateway/internal/identity"
-	"mcp-gateway/internal/status"
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 )
 

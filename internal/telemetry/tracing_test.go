@@ -14,7 +14,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
-	"mcp-gateway/internal/status"
+	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

@@ -15,8 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcp-gateway/internal/catalog"
-	"mcp-gateway/internal/seal"
+	"mcp-gateway/internal/base/seal"
+	"mcp-gateway/internal/peer/catalog"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"mcp-gateway/internal/cause"
+	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

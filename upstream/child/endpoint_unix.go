@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"mcp-gateway/internal/localnet"
+	"mcp-gateway/internal/base/localnet"
 )
 
 // maxParentBytes leaves room in macOS's 104 bytes for the rest of a socket's path.

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcp-gateway/internal/mux"
-	"mcp-gateway/internal/process"
-	"mcp-gateway/internal/status"
+	"mcp-gateway/internal/base/status"
+	"mcp-gateway/internal/transport/mux"
+	"mcp-gateway/internal/transport/process"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/remote"

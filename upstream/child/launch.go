@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcp-gateway/internal/localnet"
-	"mcp-gateway/internal/mux"
-	"mcp-gateway/internal/process"
-	"mcp-gateway/internal/stdio"
+	"mcp-gateway/internal/base/localnet"
+	"mcp-gateway/internal/transport/mux"
+	"mcp-gateway/internal/transport/process"
+	"mcp-gateway/internal/transport/stdio"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream/remote"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"mcp-gateway/internal/localnet"
+	"mcp-gateway/internal/base/localnet"
 	"mcp-gateway/upstream"
 )
 

@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcp-gateway/internal/status"
+	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

@@ -7,7 +7,7 @@ import (
 	"crypto/tls"
 	"net/http"
 
-	"mcp-gateway/internal/cause"
+	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/upstream"
 )
 

@@ -17,9 +17,9 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"mcp-gateway/internal/bounded"
+	"mcp-gateway/internal/base/bounded"
 
-	"mcp-gateway/internal/identity"
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mcp-gateway/internal/identity"
-	"mcp-gateway/internal/seal"
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

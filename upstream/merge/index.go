@@ -10,7 +10,7 @@ import (
 
 	"github.com/yosida95/uritemplate/v3"
 
-	"mcp-gateway/internal/refresh"
+	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/upstream"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"mcp-gateway/internal/match"
+	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

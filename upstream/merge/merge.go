@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"time"
 
-	"mcp-gateway/internal/match"
-	"mcp-gateway/internal/seal"
-	"mcp-gateway/internal/status"
+	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/base/seal"
+	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcp-gateway/internal/buildinfo"
+	"mcp-gateway/internal/base/buildinfo"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
-
-	"mcp-gateway/internal/batch"
 )
 
 // inlineBytes is the size up to which a body is sent in one write with its head.
@@ -41,7 +39,6 @@ func newPlainClient(s site) *plainClient {
 }
 
 func (c *plainClient) do(ctx context.Context, request outbound) (*http.Response, error) {
-	batch.Yield()
 	if err := ctx.Err(); err != nil {
 		return nil, unsentError{err}
 	}
@@ -60,7 +57,6 @@ func (c *plainClient) do(ctx context.Context, request outbound) (*http.Response,
 		_ = exchange.Close()
 		return nil, unsentError{writeErr}
 	}
-	batch.Yield()
 	// A server may refuse a large body before it has read it, so read in any case.
 	response, err := conn.readResponse()
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcp-gateway/internal/localnet"
+	"mcp-gateway/internal/base/localnet"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

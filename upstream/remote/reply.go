@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"mcp-gateway/internal/cause"
+	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )

@@ -1,0 +1,49 @@
+// Package admin serves the admin listener: metrics, health and the status page.
+package admin
+
+import (
+	"io"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"mcp-gateway/internal/base/status"
+	"mcp-gateway/internal/telemetry"
+)
+
+// Options are the admin listener's view of the gateway. The functions are
+// called for each request, so that they follow a reload.
+type Options struct {
+	Telemetry *telemetry.Telemetry
+	Status    func() status.Gateway
+	// Ready is false before the gateway serves, and once it has begun to shut down.
+	Ready func() bool
+	// Hosts are the Host patterns under which any peer may see the status page.
+	Hosts func() []string
+}
+
+// New returns the handler of the admin listener.
+func New(opts Options) http.Handler {
+	router := chi.NewRouter()
+	router.Use(middleware.GetHead)
+	router.Get("/metrics", promhttp.HandlerFor(opts.Telemetry.Gatherer(), promhttp.HandlerOpts{}).ServeHTTP)
+	router.Get("/healthz", probe(func() bool { return true }))
+	router.Get("/readyz", probe(opts.Ready))
+	router.Group(func(private chi.Router) {
+		private.Use(guard(opts.Hosts))
+		newPage(opts).mount(private)
+	})
+	return router
+}
+
+func probe(ok func() bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if !ok() {
+			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	}
+}

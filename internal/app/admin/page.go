@@ -1,0 +1,65 @@
+package admin
+
+import (
+	"embed"
+	"html/template"
+	"net/http"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcp-gateway/internal/base/buildinfo"
+	"mcp-gateway/internal/base/status"
+	"mcp-gateway/internal/telemetry"
+)
+
+//go:embed page
+var files embed.FS
+
+// report is the status page's content, and the form of its JSON.
+type report struct {
+	Version string    `json:"version"`
+	Ready   bool      `json:"ready"`
+	Started time.Time `json:"started"`
+	Time    time.Time `json:"time"`
+	status.Gateway
+	telemetry.Activity
+}
+
+// page renders on the server, where html/template keeps the text of callers and
+// servers from becoming markup.
+type page struct {
+	opts     Options
+	started  time.Time
+	template *template.Template
+}
+
+func newPage(opts Options) *page {
+	helpers := template.FuncMap{"age": age, "number": number, "latency": latency}
+	return &page{opts, time.Now(), template.Must(template.New("index.html").Funcs(helpers).ParseFS(files, "page/index.html"))}
+}
+
+func (p *page) mount(router chi.Router) {
+	// Either fails only when the reader has gone.
+	router.Get("/", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		_ = p.template.Execute(w, newView(p.report()))
+	})
+	router.Get("/status.json", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.MarshalWrite(w, p.report(), json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.EscapeForHTML(true))
+	})
+	for _, name := range []string{"style.css", "refresh.js", "icon.svg"} {
+		router.Get("/"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "page/"+name) })
+	}
+}
+
+func (p *page) report() report {
+	gateway := p.opts.Status()
+	return report{
+		Version: buildinfo.Version(), Ready: p.opts.Ready(), Started: p.started, Time: time.Now(),
+		Gateway: gateway, Activity: p.opts.Telemetry.Activity(gateway.Endpoints),
+	}
+}

@@ -1,0 +1,115 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mcp-gateway/auth"
+	"mcp-gateway/internal/base/match"
+)
+
+// checkEndpoints leaves the endpoints under paths without a trailing slash.
+func (l *loader) checkEndpoints(imported string) {
+	c := &l.config
+	if c.Endpoints == nil {
+		c.Endpoints = defaultEndpoints(c.Upstreams, imported)
+	}
+	plain := regexp.MustCompile(`^/[A-Za-z0-9._~/-]*$`)
+	endpoints := map[string]*Endpoint{}
+	for _, written := range slices.Sorted(maps.Keys(c.Endpoints)) {
+		e, at, clean := c.Endpoints[written], key("endpoints").child(written), path.Clean(written)
+		switch {
+		case !plain.MatchString(written), written != clean && written != clean+"/":
+			l.report(at, "a path begins with /, has only letters, digits and . _ ~ - /, and no empty or dot segment")
+		case strings.HasPrefix(clean+"/", "/.well-known/"):
+			l.report(at, "/.well-known is kept for metadata")
+		case endpoints[clean] != nil:
+			l.report(at, "is the same path as %s", clean)
+		case e.Upstream == "" && len(e.Routes) == 0:
+			l.report(at, "needs an upstream, or routes")
+		}
+		e.at, endpoints[clean] = at, e
+		e.Refusals = cmp.Or(e.Refusals, c.Refusals)
+		l.checkRules(at, e)
+	}
+	c.Endpoints = endpoints
+	l.warnOfUnserved(imported)
+}
+
+func (l *loader) warnOfUnserved(imported string) {
+	c, served := &l.config, map[string]bool{}
+	var serve func(name string)
+	serve = func(name string) {
+		if u := c.Upstreams[name]; u != nil && !served[name] {
+			served[name] = true
+			for _, m := range u.Merge {
+				serve(m.Upstream)
+			}
+		}
+	}
+	for _, e := range c.Endpoints {
+		serve(e.Upstream)
+		for _, route := range e.Routes {
+			serve(route.Upstream)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
+		if !served[name] && name != imported {
+			c.Warnings = append(c.Warnings, "no endpoint leads to the upstream "+name+": name it under endpoints")
+		}
+	}
+}
+
+func defaultEndpoints(upstreams map[string]*Upstream, imported string) map[string]*Endpoint {
+	endpoints := map[string]*Endpoint{}
+	for name := range upstreams {
+		if name != imported {
+			endpoints["/"+name+"/mcp"] = &Endpoint{Upstream: name}
+		}
+		if name == imported || len(upstreams) == 1 {
+			endpoints["/mcp"] = &Endpoint{Upstream: name}
+		}
+	}
+	return endpoints
+}
+
+func (l *loader) checkRules(at key, e *Endpoint) {
+	l.checkReference(at.child("upstream"), e.Upstream)
+	for i := range e.Routes {
+		route, at := &e.Routes[i], at.child("routes").index(i)
+		l.compile(at, &route.Match)
+		l.checkReference(at.child("upstream"), route.Upstream)
+	}
+	for i := range e.RateLimits {
+		l.compile(at.child("rate_limits").index(i), &e.RateLimits[i].Match)
+	}
+	for i := range e.Access {
+		rule, at := &e.Access[i], at.child("access").index(i)
+		l.compile(at, &rule.Match)
+		l.checkScopes(at, rule.Scopes)
+		if rule.Match.Params != nil {
+			l.report(at.child("match").child("params"), "an upstream could unbind a param, so an access rule uses args")
+		}
+		if rule.Action == "deny" && (rule.Scopes != nil || rule.When != "") {
+			l.report(at.child("action"), "deny takes no scopes and no when: write an allow rule, which denies whatever fails them")
+		}
+		if rule.When != "" {
+			var err error
+			rule.Condition, err = auth.NewCondition(rule.When)
+			l.check(at.child("when"), err)
+		}
+	}
+}
+
+func (l *loader) compile(rule key, m *Match) {
+	if slices.Contains(m.Method, "") || slices.Contains(m.Name, "") {
+		l.report(rule.child("match"), "has an empty method or name, which matches nothing")
+	}
+	var err error
+	m.Compiled, err = match.New(m.Method, m.Name, m.Params, m.Args)
+	l.check(rule.child("match"), err)
+}

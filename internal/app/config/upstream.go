@@ -1,0 +1,293 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"mcp-gateway/internal/base/localnet"
+	"mcp-gateway/upstream/remote"
+)
+
+// Upstream is a pool of targets, a command or a merge.
+type Upstream struct {
+	Targets []Target `yaml:"targets,short,filled"`
+	Command string   `yaml:"command,filled"`
+	Merge   []Member `yaml:"merge,filled"`
+
+	Era       string        `yaml:"era" oneof:"auto modern legacy"`
+	Transport string        `yaml:"transport" oneof:"auto stdio local-http framed-stdio h2-stdio sse"`
+	Path      string        `yaml:"path,filled"`
+	Timeout   time.Duration `yaml:"timeout,filled"`
+	Cache     Caching       `yaml:"cache"`
+	Share     string        `yaml:"share" oneof:"client user"`
+
+	Headers         map[string]string `yaml:"headers"`
+	IdentityHeaders map[string]string `yaml:"identity_headers"`
+	OAuth           *OAuth            `yaml:"oauth"`
+	TLS             ClientTLS         `yaml:"tls"`
+	Balance         string            `yaml:"balance" oneof:"round_robin least_in_flight"`
+	Health          Health            `yaml:"health"`
+	IdleTimeout     time.Duration     `yaml:"idle_timeout,filled"`
+
+	Args         []string          `yaml:"args"`
+	Env          map[string]string `yaml:"env"`
+	Dir          Path              `yaml:"dir"`
+	MaxProcesses int               `yaml:"max_processes,filled"`
+
+	// ThirdParty is set for a remote server that was imported.
+	ThirdParty bool
+}
+
+// Target is one server of a pool.
+type Target struct {
+	URL    Address `yaml:"url,short,required"`
+	Weight int     `yaml:"weight,filled"`
+}
+
+// Member is one upstream of a merge.
+type Member struct {
+	Upstream string `yaml:"upstream,short,required"`
+	// Prefix is nil only until it has been set to the upstream's name.
+	Prefix  *string           `yaml:"prefix"`
+	Tools   []string          `yaml:"tools,filled"`
+	Rename  map[string]string `yaml:"rename"`
+	Timeout time.Duration     `yaml:"timeout,filled"`
+}
+
+// Caching says which of an upstream's results may be kept.
+type Caching struct {
+	Enabled   bool `yaml:"enabled,short"`
+	Resources bool `yaml:"resources"`
+}
+
+// OAuth is how the gateway gets its own tokens for an upstream.
+type OAuth struct {
+	Grant        string   `yaml:"grant" oneof:"client_credentials token_exchange"`
+	TokenURL     string   `yaml:"token_url,required"`
+	ClientID     string   `yaml:"client_id,required"`
+	ClientSecret string   `yaml:"client_secret,required"`
+	Scopes       []string `yaml:"scopes"`
+	Audience     string   `yaml:"audience"`
+	Resource     string   `yaml:"resource"`
+	CA           File     `yaml:"ca_file"`
+
+	TLS *tls.Config `json:"-"`
+}
+
+// ClientTLS is how the gateway and an https server know each other.
+type ClientTLS struct {
+	CA         File   `yaml:"ca_file"`
+	Cert       File   `yaml:"cert_file"`
+	Key        File   `yaml:"key_file"`
+	ServerName string `yaml:"server_name"`
+
+	Config *tls.Config `json:"-"`
+}
+
+// Health says when a target is ejected.
+type Health struct {
+	Interval time.Duration `yaml:"interval"`
+	Timeout  time.Duration `yaml:"timeout,filled"`
+	Failures int           `yaml:"failures,filled"`
+}
+
+func newUpstream() *Upstream {
+	u := new(Upstream)
+	u.setDefaults()
+	return u
+}
+
+func (u *Upstream) setDefaults() {
+	*u = Upstream{
+		Era: "auto", Transport: "auto", Path: "/mcp", Timeout: 5 * time.Minute, Cache: Caching{Enabled: true}, Share: "client",
+		Balance: "round_robin", Health: Health{Interval: 10 * time.Second, Timeout: 5 * time.Second, Failures: 3},
+		IdleTimeout: 4 * time.Second, MaxProcesses: 32,
+	}
+}
+
+func (t *Target) setDefaults() { t.Weight = 1 }
+
+func (m *Member) setDefaults() { m.Timeout = 5 * time.Second }
+
+func (o *OAuth) setDefaults() { o.Grant = "client_credentials" }
+
+// IsStdio reports whether the server is reached as a child process is.
+func (u *Upstream) IsStdio() bool { return u.Command != "" || u.Transport == "stdio" }
+
+// IsSSE reports whether the targets speak the deprecated HTTP+SSE transport.
+func (u *Upstream) IsSSE() bool { return u.Transport == "sse" }
+
+// Header returns the static headers.
+func (u *Upstream) Header() http.Header {
+	header := http.Header{}
+	for name, value := range u.Headers {
+		header.Set(name, strings.TrimSpace(value))
+	}
+	return header
+}
+
+func (l *loader) checkUpstreams() {
+	name := regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+	for _, upstream := range slices.Sorted(maps.Keys(l.config.Upstreams)) {
+		u, at := l.config.Upstreams[upstream], key("upstreams").child(upstream)
+		if !name.MatchString(upstream) {
+			l.report(at, "a name has only letters, digits, _, . and -, since it is part of URLs and tool names")
+		}
+		switch has := func(name string) bool { return l.has(at.child(name)) }; {
+		case u.Merge != nil:
+			l.allowOnly(at, "a merge", "merge")
+			l.checkMerge(at, upstream, name)
+		case u.Command != "":
+			l.allowOnly(at, "a command", "command", "args", "env", "dir", "max_processes", "transport", "path", "era", "timeout", "cache", "share")
+			if l.placeCommand(u); u.IsSSE() {
+				l.report(at.child("transport"), "sse needs targets")
+			}
+		case u.Targets != nil && u.Transport == "stdio":
+			l.allowOnly(at, "a stdio target", "targets", "max_processes", "transport", "era", "timeout", "cache", "share")
+			if len(u.Targets) > 1 || !localnet.IsLocal(string(u.Targets[0].URL)) {
+				l.report(at.child("transport"), "stdio needs a command, or one unix: or npipe: target")
+			}
+		case u.Targets != nil:
+			l.allowOnly(at, "targets", "targets", "path", "headers", "identity_headers", "oauth", "tls", "balance", "health",
+				"idle_timeout", "transport", "era", "timeout", "cache", "share")
+			l.checkTargets(at, u)
+		case !has("targets") && !has("command") && !has("merge"):
+			l.report(at, "needs one of targets, command and merge")
+		}
+		if !strings.HasPrefix(u.Path, "/") {
+			l.report(at.child("path"), "must begin with /")
+		}
+	}
+}
+
+// allowOnly reports the keys that would have no effect on this kind of upstream.
+func (l *loader) allowOnly(at key, kind string, allowed ...string) {
+	for _, name := range keysOf[Upstream]() {
+		if l.has(at.child(name)) && !slices.Contains(allowed, name) {
+			l.report(at.child(name), "does not go with %s", kind)
+		}
+	}
+}
+
+func (l *loader) placeCommand(u *Upstream) {
+	if u.Dir == "" {
+		u.Dir = Path(l.dir)
+	}
+	if filepath.Base(u.Command) != u.Command { // a bare name is looked for on PATH
+		u.Command = l.resolve(u.Command)
+	}
+}
+
+func (l *loader) checkTargets(at key, u *Upstream) {
+	switch {
+	case u.IsSSE() && u.Era == "modern":
+		l.report(at.child("era"), "modern does not go with transport sse, which only legacy servers speak")
+	case u.IsSSE():
+		u.Era = "legacy"
+		if !l.has(at.child("path")) {
+			u.Path = "/sse"
+		}
+	case u.Transport != "auto":
+		l.report(at.child("transport"), "%s needs a command", u.Transport)
+	}
+	for i, target := range u.Targets {
+		_, err := remote.New(remote.Options{Address: string(target.URL)})
+		l.check(at.child("targets").index(i), err)
+		if address, err := url.Parse(string(target.URL)); err == nil && address.User != nil && u.OAuth != nil {
+			l.report(at.child("targets").index(i), "has a user and password, which do not go with oauth")
+		}
+	}
+	seen := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(u.Headers)) {
+		canonical := http.CanonicalHeaderKey(name)
+		switch at := at.child("headers").child(name); {
+		case !httpguts.ValidHeaderFieldName(name):
+			l.report(at, "is not a header name")
+		case !httpguts.ValidHeaderFieldValue(strings.TrimSpace(u.Headers[name])):
+			l.report(at, "holds a line break or another control character")
+		case seen[canonical]:
+			l.report(at, "is set twice, in different case")
+		case strings.HasPrefix(canonical, "Mcp-"), slices.Contains([]string{"Content-Length", "Transfer-Encoding", "Connection", "Upgrade"}, canonical):
+			l.report(at, "is set by the gateway, from the request")
+		case canonical == "Authorization" && u.OAuth != nil:
+			l.report(at, "does not go with oauth, which sets this header")
+		}
+		seen[canonical] = true
+	}
+	l.checkCredentials(at, u)
+	var err error
+	u.TLS.Config, err = u.TLS.Build()
+	l.check(at.child("tls"), err)
+}
+
+// Build returns the TLS settings, or nil if the defaults will do.
+func (c ClientTLS) Build() (*tls.Config, error) {
+	if c.CA == nil && c.Cert == nil && c.Key == nil && c.ServerName == "" {
+		return nil, nil
+	}
+	config := &tls.Config{ServerName: c.ServerName, MinVersion: tls.VersionTLS12}
+	if c.CA != nil {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(c.CA) {
+			return nil, errors.New("ca_file holds no PEM certificate")
+		}
+	}
+	if c.Cert == nil && c.Key == nil {
+		return config, nil
+	}
+	if c.Cert == nil || c.Key == nil {
+		return nil, errors.New("cert_file and key_file go together")
+	}
+	certificate, err := tls.X509KeyPair(c.Cert, c.Key)
+	config.Certificates = []tls.Certificate{certificate}
+	return config, err
+}
+
+func (l *loader) checkMerge(at key, merge string, name *regexp.Regexp) {
+	members := l.config.Upstreams[merge].Merge
+	for i := range members {
+		m, at := &members[i], at.child("merge").index(i)
+		l.checkReference(at, m.Upstream)
+		if l.reaches(m.Upstream, merge, map[string]bool{}) {
+			l.report(at, "leads back to %s", merge)
+		}
+		if slices.ContainsFunc(members[:i], func(other Member) bool { return other.Upstream == m.Upstream }) {
+			l.report(at, "%s is a member twice", m.Upstream)
+		}
+		if m.Prefix == nil {
+			m.Prefix = &m.Upstream
+		} else if *m.Prefix != "" && !name.MatchString(*m.Prefix) {
+			l.report(at.child("prefix"), "a prefix has only letters, digits, _, . and -")
+		}
+		for old, renamed := range m.Rename {
+			if renamed == "" {
+				l.report(at.child("rename").child(old), "is empty")
+			}
+		}
+	}
+}
+
+func (l *loader) reaches(from, to string, seen map[string]bool) bool {
+	u := l.config.Upstreams[from]
+	if from == to || u == nil || seen[from] {
+		return from == to
+	}
+	seen[from] = true
+	return slices.ContainsFunc(u.Merge, func(m Member) bool { return l.reaches(m.Upstream, to, seen) })
+}
+
+func (l *loader) checkReference(at key, upstream string) {
+	if upstream != "" && l.config.Upstreams[upstream] == nil {
+		l.report(at, "there is no upstream %q; there are: %s", upstream, strings.Join(slices.Sorted(maps.Keys(l.config.Upstreams)), ", "))
+	}
+}

@@ -1,0 +1,95 @@
+package gateway
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/base/seal"
+	"mcp-gateway/internal/base/status"
+	"mcp-gateway/internal/policy/ratelimit"
+	"mcp-gateway/internal/wire"
+)
+
+// assembly is the parts of one configuration.
+type assembly struct {
+	holder
+
+	gateway  *Gateway
+	config   *config.Config
+	keys     *seal.Keys
+	counters *ratelimit.Store
+	stacks   map[string]*stack
+	// upstreams has a holder for each stack, so that their children stop side by side.
+	upstreams []*holder
+}
+
+// assemble builds the upstreams. It starts no process, and waits for no server.
+func (g *Gateway) assemble(c *config.Config) (*assembly, error) {
+	a := &assembly{gateway: g, config: c, stacks: map[string]*stack{}}
+	if err := a.build(); err != nil {
+		a.release()
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *assembly) build() (err error) {
+	g, c := a.gateway, a.config
+	secrets := c.SealKeys
+	if len(secrets) == 0 {
+		secrets = []string{g.randomKey}
+	}
+	if a.keys, err = seal.NewKeys(secrets); err != nil {
+		return err
+	}
+	a.counters, err = g.counters.take(&a.holder, fingerprint(c.Redis), func(own *holder) (*ratelimit.Store, error) {
+		store, err := ratelimit.NewStore(ratelimit.StoreOptions{RedisURL: c.Redis.URL, Log: g.log})
+		if err == nil {
+			own.onRelease(store.Close)
+		}
+		return store, err
+	})
+	if err != nil {
+		return err
+	}
+	a.onRelease(func() {
+		var stopping sync.WaitGroup
+		for _, h := range a.upstreams {
+			stopping.Go(h.release)
+		}
+		stopping.Wait()
+	})
+	for name := range c.Upstreams {
+		if _, err := a.stack(name); err != nil {
+			return fmt.Errorf("upstreams.%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// limits are those of the requests that the gateway makes for itself.
+func (a *assembly) limits() wire.Limits {
+	return wire.Limits{MessageBytes: int(a.config.Limits.MessageBytes), Budget: a.gateway.proxy.Budget()}
+}
+
+func (g *Gateway) status() (s status.Gateway) {
+	a := g.current.Load()
+	if a == nil {
+		return s
+	}
+	for _, path := range slices.Sorted(maps.Keys(a.config.Endpoints)) {
+		e := a.config.Endpoints[path]
+		endpoint := status.Endpoint{Path: path, Upstream: e.Upstream}
+		for _, route := range e.Routes {
+			endpoint.Routes = append(endpoint.Routes, status.Route{Match: route.Match.Compiled.String(), Upstream: route.Upstream})
+		}
+		s.Endpoints = append(s.Endpoints, endpoint)
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.stacks)) {
+		s.Upstreams = append(s.Upstreams, a.stacks[name].status())
+	}
+	return s
+}

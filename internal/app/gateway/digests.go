@@ -1,0 +1,26 @@
+package gateway
+
+import "mcp-gateway/internal/app/config"
+
+// serverDigests stand for what an upstream lists: one for each target, since those
+// are interchangeable. A new timeout or a rotated secret leaves them as they are.
+func serverDigests(s *stack, u *config.Upstream) (digests []string) {
+	switch {
+	case u.Merge != nil:
+		return []string{s.key}
+	case u.Command != "":
+		return []string{fingerprint(u.Command, u.Args, u.Env, u.Dir, u.Path)}
+	}
+	for _, t := range u.Targets {
+		digests = append(digests, fingerprint(t.URL, u.Path, u.Header().Get("Host"), u.IdentityHeaders))
+	}
+	return digests
+}
+
+// accessDigest stands for the parts of the rules that can hide an entry of a list.
+func accessDigest(rules []config.Rule) (digest string) {
+	for _, r := range rules {
+		digest = fingerprint(digest, r.Match.Method, r.Match.Name, r.Match.Args, r.Action, r.Scopes, r.When)
+	}
+	return digest
+}

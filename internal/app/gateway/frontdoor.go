@@ -1,0 +1,133 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"mcp-gateway/auth"
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/policy/ratelimit"
+	"mcp-gateway/origin"
+	"mcp-gateway/proxy"
+	"mcp-gateway/routing"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/tasks"
+)
+
+// frontDoor builds the endpoints, and the rest of the proxy's settings.
+func (a *assembly) frontDoor() (proxy.Settings, error) {
+	c := a.config
+	settings := proxy.Settings{
+		Endpoints: map[string]*proxy.Endpoint{}, Origin: &c.Origin.Policy, TrustedProxies: c.TrustedProxies, Keys: a.keys,
+		KeepAlive: c.Streams.KeepAlive, WriteTimeout: c.Streams.WriteTimeout,
+		RequestBytes: int(c.Limits.RequestBytes), MessageBytes: int(c.Limits.MessageBytes),
+		InFlight: c.Limits.InFlight, OpenStreams: c.Limits.OpenStreams,
+	}
+	for path, e := range c.Endpoints {
+		authenticator, err := a.authenticator(path, e.Auth)
+		if err != nil {
+			return settings, fmt.Errorf("endpoints.%s: %w", path, err)
+		}
+		endpoint := &proxy.Endpoint{
+			Auth: authenticator, OpenWhenLocal: e.Auth == nil, InBand: e.Refusals == "in_band", Backends: map[string]proxy.Backend{},
+		}
+		a.addRoutes(endpoint, e)
+		a.addRules(endpoint, path, e)
+		settings.Endpoints[path] = endpoint
+	}
+	return settings, nil
+}
+
+func (a *assembly) addRoutes(endpoint *proxy.Endpoint, e *config.Endpoint) {
+	add := func(name string) {
+		if s := a.stacks[name]; s != nil && endpoint.Backends[name].Upstream == nil {
+			backend := proxy.Backend{
+				Upstream: tasks.New(tasks.Options{Next: s, Name: name, Keys: a.keys, Leaf: a.leaf}),
+				Tools:    s.tools,
+				IsMerge:  s.merge != nil,
+				Servers:  serverDigests(s, a.config.Upstreams[name]),
+			}
+			if s.targets != nil {
+				backend.PoolEra = s.bridge.Era
+			}
+			endpoint.Backends[name] = backend
+		}
+	}
+	add(e.Upstream)
+	var routes []routing.Route
+	for _, route := range e.Routes {
+		add(route.Upstream)
+		routes = append(routes, routing.Route{Match: route.Match.Compiled, Upstream: route.Upstream})
+	}
+	endpoint.Routes = routing.NewTable(routes, e.Upstream)
+}
+
+func (a *assembly) leaf(name string) upstream.Upstream {
+	if s := a.stacks[name]; s != nil {
+		return s
+	}
+	return nil
+}
+
+func (a *assembly) addRules(endpoint *proxy.Endpoint, path string, e *config.Endpoint) {
+	var rules []auth.Rule
+	for _, r := range e.Access {
+		rules = append(rules, auth.Rule{
+			Name: r.Name, Match: r.Match.Compiled, Deny: r.Action == "deny", Scopes: r.Scopes, When: r.Condition,
+		})
+	}
+	if rules != nil {
+		endpoint.Access, endpoint.AccessDigest = auth.NewAccess(rules, endpoint.Auth), accessDigest(e.Access)
+	}
+	var limits []ratelimit.Rule
+	for _, r := range e.RateLimits {
+		limits = append(limits, ratelimit.Rule{Match: r.Match.Compiled, Per: r.Per, Limit: r.Limit, Window: r.Window})
+	}
+	if limits != nil {
+		endpoint.RateLimits = ratelimit.New(a.counters, path, limits)
+	}
+}
+
+func (a *assembly) authenticator(path string, section *config.Auth) (*auth.Authenticator, error) {
+	g := a.gateway
+	if section == nil {
+		return g.defaultAuthenticator()
+	}
+	opts := auth.Options{
+		Anonymous: section.Anonymous, Scopes: section.Scopes,
+		Resource: cmp.Or(a.config.PublicURL, g.servers.url) + strings.TrimSuffix(path, "/"),
+	}
+	for _, t := range section.Tokens {
+		opts.Tokens = append(opts.Tokens, auth.Token{Subject: t.Subject, Plain: t.Token, SHA256: t.SHA256, Scopes: t.Scopes})
+	}
+	for _, i := range section.Issuers {
+		issuer, _ := g.issuers.take(&a.holder, fingerprint(i.Issuer, i.JWKSURL, i.Leeway, i.CA, i.Introspection), func(*holder) (*auth.Issuer, error) {
+			return auth.NewIssuer(auth.IssuerOptions{
+				Issuer: i.Issuer, JWKSURL: i.JWKSURL, Leeway: i.Leeway, TLS: i.TLS, Introspection: (*auth.Introspection)(i.Introspection), Log: g.log,
+			}), nil
+		})
+		opts.Issuers = append(opts.Issuers, auth.Trust{Issuer: issuer, Audiences: i.Audiences})
+	}
+	return auth.New(opts)
+}
+
+// defaultAuthenticator is for an endpoint with no auth section. A socket needs
+// no token, and any other listener takes the generated one.
+func (g *Gateway) defaultAuthenticator() (*auth.Authenticator, error) {
+	if address := g.first.ListensOn(origin.Network); address != "" {
+		return nil, fmt.Errorf("it has no auth, but the gateway listens on %s until it restarts", address)
+	}
+	if g.first.ListensOn(origin.Loopback) == "" {
+		return auth.New(auth.Options{Anonymous: true})
+	}
+	if g.localToken == "" {
+		token, path, err := auth.LocalToken()
+		if err != nil {
+			return nil, fmt.Errorf("with no auth section, loopback needs a generated token (or --no-auth): %w", err)
+		}
+		g.localToken = token
+		g.log.Info("clients on loopback need the generated token", "file", path)
+	}
+	return auth.New(auth.Options{Tokens: []auth.Token{{Subject: "local", Plain: g.localToken}}})
+}

@@ -1,0 +1,154 @@
+// Package gateway assembles the parts that a configuration describes, serves
+// them, and replaces them on a reload.
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"mcp-gateway/auth"
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/policy/ratelimit"
+	"mcp-gateway/internal/telemetry"
+	"mcp-gateway/proxy"
+	"mcp-gateway/upstream/bridge"
+	"mcp-gateway/upstream/cache"
+	"mcp-gateway/upstream/child"
+	"mcp-gateway/upstream/credentials"
+)
+
+// ballastBytes spaces out garbage collections. With a live heap of a few megabytes
+// they would come every few hundred calls, and take a tenth of the CPU.
+const ballastBytes = 16 << 20
+
+// Gateway is a running gateway.
+type Gateway struct {
+	source config.Source
+	// first holds the settings that only a restart can change.
+	first *config.Config
+	log   *slog.Logger
+	level slog.LevelVar
+	// ballast is never touched, so it counts as heap but takes no memory.
+	ballast []byte
+
+	telemetry *telemetry.Telemetry
+	proxy     *proxy.Proxy
+	cache     *cache.Store
+	// sessions is what the bridges hold for clients.
+	sessions *bridge.Store
+	// randomKey seals where seal_keys is not set.
+	randomKey string
+	servers   servers
+	ready     atomic.Bool
+	current   atomic.Pointer[assembly]
+	// retiring counts the assemblies that wait for their last calls.
+	retiring sync.WaitGroup
+
+	// What a reload keeps, by the settings that each part was built from.
+	stacks      shelf[*stack]
+	targets     shelf[*target]
+	children    shelf[*child.Server]
+	bridges     shelf[*bridge.Bridge]
+	credentials shelf[*credentials.Credentials]
+	issuers     shelf[*auth.Issuer]
+	counters    shelf[*ratelimit.Store]
+
+	// These belong to whoever loads: Start, and then Run.
+	files      config.Files
+	localToken string
+}
+
+// Start loads the configuration and serves it. The caller must call Run.
+func Start(ctx context.Context, source config.Source) (*Gateway, error) {
+	g, err := load(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.listen(ctx); err != nil {
+		g.close()
+		return nil, err
+	}
+	if err := g.apply(g.first); err != nil {
+		g.close()
+		return nil, err
+	}
+	g.serve()
+	g.ready.Store(true)
+	g.log.Info("ready")
+	return g, nil
+}
+
+func load(ctx context.Context, source config.Source) (*Gateway, error) {
+	c, files, err := source.Load()
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{source: source, first: c, files: files, randomKey: rand.Text(), ballast: make([]byte, ballastBytes)}
+	g.sessions, g.cache = bridge.NewStore(sessionLimits(c)), cache.NewStore(int(c.Cache.Bytes))
+	g.level.Set(c.Log.Level)
+	options := &slog.HandlerOptions{Level: &g.level}
+	if g.log = slog.New(slog.NewJSONHandler(os.Stderr, options)); c.Log.Format == "text" {
+		g.log = slog.New(slog.NewTextHandler(os.Stderr, options))
+	}
+	if g.telemetry, err = telemetry.New(ctx, telemetry.Options{Log: g.log, Status: g.status}); err != nil {
+		return nil, err
+	}
+	g.telemetry.WatchRateLimitStore(func() bool {
+		a := g.current.Load()
+		return a != nil && a.counters.Degraded()
+	})
+	g.proxy = proxy.New(g.telemetry)
+	return g, nil
+}
+
+// apply builds, swaps and drains. If the build fails, nothing has changed.
+func (g *Gateway) apply(c *config.Config) error {
+	next, err := g.assemble(c)
+	if err != nil {
+		return err
+	}
+	settings, err := next.frontDoor()
+	if err != nil {
+		next.release()
+		return err
+	}
+	for _, warning := range c.Warnings {
+		g.log.Warn(warning)
+	}
+	g.level.Set(c.Log.Level)
+	g.telemetry.SetRequestLog(c.Log.Requests)
+	old := g.activate(next)
+	drain := g.proxy.Update(settings)
+	if old != nil {
+		g.retiring.Go(func() {
+			drain()
+			old.release()
+		})
+	}
+	return nil
+}
+
+func (g *Gateway) activate(next *assembly) (old *assembly) {
+	g.proxy.Budget().SetLimit(int64(next.config.Limits.BufferedBytes))
+	g.cache.SetLimit(int(next.config.Cache.Bytes))
+	g.sessions.SetLimits(sessionLimits(next.config))
+	for _, s := range next.stacks {
+		s.bridge.Use(s.behindBridge, s.tools, next.keys)
+	}
+	if old = g.current.Swap(next); old != nil {
+		for name, s := range next.stacks {
+			if was := old.stacks[name]; was != nil && was != s && was.merge != nil && s.merge != nil {
+				was.merge.HandOver(s.merge)
+			}
+		}
+	}
+	return old
+}
+
+func sessionLimits(c *config.Config) bridge.Limits {
+	return bridge.Limits{IdleTimeout: c.Sessions.IdleTimeout, InputTimeout: c.Sessions.InputTimeout, Linger: c.Sessions.Linger, Sessions: c.Sessions.Max}
+}

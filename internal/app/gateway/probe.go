@@ -1,0 +1,180 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// probeTimeout leaves a server time to be downloaded by npx.
+const probeTimeout = time.Minute
+
+// finding is what one upstream said of itself.
+type finding struct {
+	err error
+	// unreachable has the error of each target that did not answer.
+	unreachable map[string]error
+	tools       map[string]wire.Bindings
+	// names are the prompts and the resources, and templated says that there may be more.
+	names     []string
+	templated bool
+}
+
+// Probe asks each upstream of a configuration what it serves, and prints the
+// answers and the rules that fit none of them. It fails if one does not answer.
+func Probe(ctx context.Context, source config.Source, w io.Writer) error {
+	g, err := load(ctx, source)
+	if err != nil {
+		return err
+	}
+	defer g.close()
+	g.level.Set(max(g.first.Log.Level, slog.LevelWarn))
+	a, err := g.assemble(g.first)
+	if err != nil {
+		return err
+	}
+	g.activate(a)
+
+	findings := a.probeAll(ctx)
+	var report strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(findings)) {
+		if f := findings[name]; !f.print(&report, a.stacks[name]) {
+			err = errors.New("not every upstream answered")
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(a.config.Endpoints)) {
+		warnOfIdleRules(&report, path, a.config.Endpoints[path], findings)
+	}
+	_, writeErr := io.WriteString(w, report.String())
+	return cmp.Or(err, writeErr)
+}
+
+// probeAll asks the merges last, when their members have started.
+func (a *assembly) probeAll(ctx context.Context) map[string]*finding {
+	findings := map[string]*finding{}
+	for _, merges := range [...]bool{false, true} {
+		var probing sync.WaitGroup
+		for name, s := range a.stacks {
+			if (s.merge != nil) == merges {
+				f := &finding{unreachable: map[string]error{}, tools: map[string]wire.Bindings{}}
+				findings[name] = f
+				probing.Go(func() {
+					f.err = f.probe(ctx, s, upstream.Own(wire.MethodDiscover, wire.Limits{MessageBytes: a.limits().MessageBytes}))
+				})
+			}
+		}
+		probing.Wait()
+	}
+	return findings
+}
+
+func (f *finding) probe(ctx context.Context, s *stack, discover *upstream.Request) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("no answer in %s", probeTimeout))
+	defer cancel()
+	for _, t := range s.targets {
+		if reply, err := t.server.Send(ctx, discover); err != nil {
+			f.unreachable[t.Status().Address] = err
+		} else {
+			reply.Close()
+		}
+	}
+	if _, err := upstream.Call(ctx, s, discover); err != nil {
+		return err
+	}
+	for _, list := range wire.Lists() {
+		listing, err := upstream.List(ctx, s, discover, list)
+		if err != nil && list.Method == wire.MethodListTools {
+			return err
+		}
+		for _, item := range listing.Items {
+			switch name := item.Get(list.Key).Str(); list.Method {
+			case wire.MethodListTools:
+				f.tools[name] = wire.ReadBindings(item.Get("inputSchema"))
+			case wire.MethodListTemplates:
+				f.templated = true
+			default:
+				f.names = append(f.names, name)
+			}
+		}
+	}
+	return nil
+}
+
+func (f *finding) print(w *strings.Builder, s *stack) (ok bool) {
+	described := s.status()
+	if f.err != nil {
+		fmt.Fprintf(w, "%s: unreachable: %v\n", s.name, f.err)
+	} else {
+		fmt.Fprintf(w, "%s: reachable, era %s, %d tools\n", s.name, described.Era, len(f.tools))
+	}
+	for _, t := range described.Targets {
+		if err := f.unreachable[t.Address]; err != nil {
+			fmt.Fprintf(w, "  target %s: unreachable: %v\n", t.Address, err)
+		} else {
+			fmt.Fprintf(w, "  target %s: reachable\n", t.Address)
+		}
+	}
+	for _, member := range described.Members {
+		for _, problem := range member.Problems {
+			fmt.Fprintf(w, "  member %s: %s\n", member.Upstream, problem)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.tools)) {
+		fmt.Fprintf(w, "  tool %s\n", wire.Quote(name))
+	}
+	return f.err == nil && len(f.unreachable) == 0
+}
+
+// warnOfIdleRules finds the likely typos: a rule that no listed name or annotation fits.
+func warnOfIdleRules(w *strings.Builder, path string, e *config.Endpoint, findings map[string]*finding) {
+	var behind []*finding
+	if e.Upstream != "" {
+		behind = append(behind, findings[e.Upstream])
+	}
+	for _, route := range e.Routes {
+		behind = append(behind, findings[route.Upstream])
+	}
+	warn := func(kind string, i int, m *match.Match) {
+		if !slices.ContainsFunc(behind, func(f *finding) bool { return f.couldMatch(m) }) {
+			fmt.Fprintf(w, "warning: endpoints.%s.%s[%d] (%s) matches no listed name or annotation\n", path, kind, i, m)
+		}
+	}
+	for i := range e.Routes {
+		warn("routes", i, &e.Routes[i].Match.Compiled)
+	}
+	for i := range e.Access {
+		warn("access", i, &e.Access[i].Match.Compiled)
+	}
+	for i := range e.RateLimits {
+		warn("rate_limits", i, &e.RateLimits[i].Match.Compiled)
+	}
+}
+
+func (f *finding) couldMatch(m *match.Match) bool {
+	if f.err != nil || m.Name == nil && m.Params == nil {
+		return true
+	}
+	for name, bindings := range f.tools {
+		unbound := func(field match.Field) bool { return bindings.Path(field.Header) == nil }
+		if m.Selects(wire.MethodCallTool, name) && !slices.ContainsFunc(m.Params, unbound) {
+			return true
+		}
+	}
+	isURI := func(pattern string) bool { return strings.Contains(pattern, ":") }
+	return m.Params == nil && (f.templated && slices.ContainsFunc(m.Name.Patterns(), isURI) || slices.ContainsFunc(f.names, func(name string) bool {
+		return m.Selects(wire.MethodGetPrompt, name) || m.Selects(wire.MethodReadResource, name) || m.Selects(wire.MethodSubscribe, name)
+	}))
+}

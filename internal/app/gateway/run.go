@@ -1,0 +1,143 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/origin"
+)
+
+const (
+	pollInterval = time.Second
+	// settleTime lets a writer finish, so that half a file is not taken for the whole.
+	settleTime = 200 * time.Millisecond
+	// farewell is how long aborted calls have to tell their clients, and spans to leave.
+	farewell = 2 * time.Second
+)
+
+// Run reloads when a file changes or on a signal from reload. When ctx ends it
+// shuts down, and when hurry ends too it no longer waits for calls in flight.
+func (g *Gateway) Run(ctx, hurry context.Context, reload <-chan os.Signal) error {
+	defer g.shutDown(hurry)
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-g.servers.failed:
+			return err
+		case <-reload:
+			g.reload()
+		case <-poll.C:
+			if g.files.Changed() && g.files.Settled(settleTime) {
+				g.reload()
+			}
+		}
+	}
+}
+
+func (g *Gateway) reload() {
+	source := g.source
+	source.Running = true
+	c, files, err := source.Load()
+	if g.files = files; err == nil {
+		err = g.checkOpening(c)
+	}
+	if err == nil {
+		err = g.apply(c)
+	}
+	g.telemetry.Reloaded(err == nil)
+	if err != nil {
+		g.log.Error("reload failed", "error", err, "effect", "the configuration before it stays in force")
+		return
+	}
+	if keys := needRestart(g.first, c); keys != nil {
+		g.log.Warn("these settings take effect only after a restart", "keys", keys)
+	}
+	g.log.Info("reloaded")
+}
+
+// checkOpening refuses to let anyone in on an address that the file has given up,
+// since the two edits were meant to go together.
+func (g *Gateway) checkOpening(c *config.Config) error {
+	isOpen := func(e *config.Endpoint) bool { return e != nil && e.Auth != nil && e.Auth.Anonymous }
+	for _, address := range g.first.Listen {
+		if address.Listener() == origin.Local || slices.Contains(c.Listen, address) {
+			continue
+		}
+		for path, e := range c.Endpoints {
+			if isOpen(e) && !isOpen(g.current.Load().config.Endpoints[path]) {
+				return fmt.Errorf("endpoints.%s would let anyone in on %s, where the gateway listens until it restarts", path, address)
+			}
+		}
+	}
+	return nil
+}
+
+func needRestart(running, loaded *config.Config) (keys []string) {
+	for key, same := range map[string]bool{
+		"listen":              slices.Equal(running.Listen, loaded.Listen),
+		"admin.listen":        running.Admin.Listen == loaded.Admin.Listen,
+		"tls":                 (running.TLS == nil) == (loaded.TLS == nil),
+		"limits.header_bytes": running.Limits.HeaderBytes == loaded.Limits.HeaderBytes,
+		"limits.read_timeout": running.Limits.ReadTimeout == loaded.Limits.ReadTimeout,
+		"log.format":          running.Log.Format == loaded.Log.Format,
+	} {
+		if !same {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func (g *Gateway) shutDown(hurry context.Context) {
+	c := g.current.Load().config
+	g.ready.Store(false)
+	g.log.Info("shutting down")
+	select { // so that a load balancer sees /readyz fail before the port closes
+	case <-time.After(c.ShutdownDelay):
+	case <-hurry.Done():
+	}
+	g.proxy.EndStreams()
+	if !g.drain(hurry, c.ShutdownTimeout) {
+		g.log.Warn("calls still in flight are cut short (shutdown_timeout)")
+		g.servers.abort(wire.ReasonShuttingDown.Refuse("the gateway shut down before the call ended (shutdown_timeout)"))
+		g.drain(context.Background(), farewell)
+	}
+	g.close()
+	g.log.Info("stopped")
+}
+
+// drain stops accepting, and reports whether every call ended in time.
+func (g *Gateway) drain(ctx context.Context, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var draining sync.WaitGroup
+	for _, s := range g.servers.front {
+		draining.Go(func() { _ = s.Shutdown(ctx) })
+	}
+	draining.Wait()
+	return ctx.Err() == nil
+}
+
+func (g *Gateway) close() {
+	for _, s := range g.servers.front {
+		s.close()
+	}
+	if a := g.current.Load(); a != nil {
+		a.release()
+	}
+	g.retiring.Wait()
+	g.servers.admin.close()
+	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	defer cancel()
+	g.telemetry.Close(ctx)
+}

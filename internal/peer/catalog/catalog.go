@@ -1,0 +1,139 @@
+// Package catalog learns an upstream's tools, and their x-mcp-header
+// annotations, from its own tools/list.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/refresh"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// patience is how long a call waits for a list before it goes on without one.
+const patience = 10 * time.Second
+
+// Tool is what a catalog knows of one name.
+type Tool struct {
+	Listed   bool
+	Bindings wire.Bindings
+	// LeftOut means that only an earlier list had it.
+	LeftOut bool
+}
+
+// maxLeftOut bounds the annotated tools that are kept though the latest list lacks them.
+const maxLeftOut = 10_000
+
+type tools map[string]Tool
+
+// Catalog holds one upstream's tools.
+type Catalog struct {
+	lists    *refresh.PerCaller[tools]
+	expiries atomic.Uint64
+}
+
+// New makes an empty catalog. A personal upstream knows who is calling, and may
+// list other tools for each.
+func New(personal bool) *Catalog { return &Catalog{lists: refresh.NewPerCaller[tools](personal)} }
+
+// Find looks up the tool that req calls, asking via if it has to. began is when
+// req arrived: an unknown name is looked for again in a newer list than that.
+func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
+	listed, err := c.lists.For(req.Caller).Get(ctx, patience, c.fetch(via, req))
+	if tool := listed[req.Message.Name]; tool.Listed || err != nil {
+		return tool, err
+	}
+	return c.Recheck(ctx, via, req, began)
+}
+
+// Recheck is Find for a caller with reason to doubt what it was told.
+func (c *Catalog) Recheck(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
+	listed, err := c.lists.For(req.Caller).Renew(ctx, patience, began, c.fetch(via, req))
+	return listed[req.Message.Name], err
+}
+
+// Await is Recheck for a caller that would rather wait its turn than go on with an older list.
+func (c *Catalog) Await(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
+	select {
+	case <-time.After(c.lists.For(req.Caller).RenewableIn(began)):
+		return c.Recheck(ctx, via, req, began)
+	case <-ctx.Done():
+		return Tool{}, context.Cause(ctx)
+	}
+}
+
+// Expire has the caller's next lookup list the tools again.
+func (c *Catalog) Expire(caller *identity.Caller) {
+	c.expiries.Add(1)
+	c.lists.For(caller).Expire()
+}
+
+// Names returns the tools last listed, unless they are each caller's own.
+func (c *Catalog) Names() []string {
+	known := c.lists.Shared()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return known[name].LeftOut })
+}
+
+// Watch returns next, with the catalog expiring whenever the server says that
+// its tools have changed, and learning from the lists that clients fetch.
+func (c *Catalog) Watch(next upstream.Upstream) upstream.Upstream {
+	return upstream.Func(func(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+		expiries := c.expiries.Load()
+		reply, err := next.Send(ctx, req)
+		if err == nil && req.Method() == wire.MethodListTools {
+			c.learn(ctx, req, reply, expiries)
+		}
+		if err == nil {
+			reply.Observe(func(m *wire.Message) {
+				if m.Method == wire.NotifyToolsChanged || m.Error != nil && m.ErrorCode() == wire.CodeHeaderMismatch {
+					c.Expire(req.Caller)
+				}
+			})
+		}
+		return reply, err
+	})
+}
+
+// fetch lists in the caller's own era and session, which costs the server no
+// other session or process.
+func (c *Catalog) fetch(via upstream.Upstream, req *upstream.Request) refresh.Fetch[tools] {
+	return func(ctx context.Context) (tools, time.Duration, error) {
+		list, _ := wire.ListOf(wire.MethodListTools)
+		asker := req.Clone()
+		asker.Fresh = true
+		listing, err := upstream.List(ctx, via, asker, list)
+		if _, refused := errors.AsType[*upstream.ServerError](err); !req.Modern && (refused || wire.HasReason(err, wire.ReasonUnknownSession)) {
+			// One client's broken session must not keep the list from the others.
+			asker.Modern, asker.Session = true, nil
+			listing, err = upstream.List(ctx, via, asker, list)
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		return c.toolsOf(req.Caller, listing), listing.Lifetime(), nil
+	}
+}
+
+// toolsOf keeps the annotations of a tool that this list leaves out. A server may list
+// less for one caller's headers or capabilities, which must not unbind it for the others.
+func (c *Catalog) toolsOf(caller *identity.Caller, listing upstream.Listing) tools {
+	known := make(tools, len(listing.Items))
+	for _, item := range listing.Items {
+		known[item.Get("name").Str()] = Tool{Listed: true, Bindings: wire.ReadBindings(item.Get("inputSchema"))}
+	}
+	earlier, _ := c.lists.For(caller).Peek()
+	most := len(known) + maxLeftOut
+	for name, tool := range earlier {
+		if !known[name].Listed && len(tool.Bindings) > 0 && len(known) < most {
+			tool.LeftOut = true
+			known[name] = tool
+		}
+	}
+	return known
+}

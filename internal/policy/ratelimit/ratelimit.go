@@ -1,0 +1,124 @@
+// Package ratelimit counts requests in windows of time, in this process or in Redis.
+package ratelimit
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/wire"
+)
+
+// What a rule counts by.
+const (
+	perSubject  = "subject"
+	perAddress  = "address"
+	perEndpoint = "endpoint"
+)
+
+// networkBits is the part of an IPv6 address that one client cannot vary at will.
+const networkBits = 64
+
+// Rule admits Limit matching requests in a Window, which opens with the first.
+type Rule struct {
+	Match match.Match
+	// Per is subject, address or endpoint.
+	Per    string
+	Limit  int
+	Window time.Duration
+}
+
+// Limiter holds one endpoint's rules.
+type Limiter struct {
+	store *Store
+	rules []rule
+}
+
+type rule struct {
+	Rule
+	position int
+	// id is the same on every replica, and across a reload that moves the rule or
+	// changes its limit.
+	id string
+}
+
+// counter names one count.
+type counter struct {
+	rule            string
+	issuer, subject string
+	address         netip.Addr
+}
+
+// charge is a request's claim on one count.
+type charge struct {
+	counter counter
+	rule    *rule
+}
+
+// denial is the rule that keeps a request out for longest. Its zero value admits.
+type denial struct {
+	rule *rule
+	wait time.Duration
+}
+
+// New makes the limiter of an endpoint. Its counts live in store.
+func New(store *Store, endpoint string, rules []Rule) *Limiter {
+	l := &Limiter{store: store}
+	twins := map[string]int{}
+	for position, r := range rules {
+		meaning := fmt.Sprintf("%q %q %s %s", endpoint, r.Match.String(), r.Per, r.Window)
+		twins[meaning]++
+		l.rules = append(l.rules, rule{r, position, digest(meaning, strconv.Itoa(twins[meaning]))})
+	}
+	return l
+}
+
+// Allow counts a request against every rule that matches it or, if one of them
+// is used up, against none. An error is a *wire.Refusal.
+func (l *Limiter) Allow(ctx context.Context, call *match.Call, caller *identity.Caller, client netip.Addr) error {
+	charges := make([]charge, 0, 4)
+	for i := range l.rules {
+		r := &l.rules[i]
+		holds, err := r.Match.Holds(call)
+		if err != nil {
+			return err
+		}
+		if holds {
+			charges = append(charges, charge{r.counterOf(caller, client), r})
+		}
+	}
+	if len(charges) == 0 {
+		return nil
+	}
+	denied := l.store.take(ctx, charges)
+	if denied.rule == nil {
+		return nil
+	}
+	r, seconds := denied.rule, max(1, int64((denied.wait+time.Second-1)/time.Second))
+	return wire.ReasonRateLimited.Refuse("the limit of %d in %s for each %s is used up: try again in %d s (rate_limits[%d])",
+		r.Limit, r.Window, r.Per, seconds, r.position).WithHeader("Retry-After", strconv.FormatInt(seconds, 10))
+}
+
+func (r *rule) counterOf(caller *identity.Caller, client netip.Addr) counter {
+	c := counter{rule: r.id}
+	switch r.Per {
+	case perSubject:
+		c.issuer, c.subject = caller.Issuer, caller.Subject
+	case perAddress:
+		if c.address = client.Unmap(); c.address.Is6() {
+			c.address = netip.PrefixFrom(c.address, networkBits).Masked().Addr()
+		}
+	}
+	return c
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:16])
+}

@@ -1,0 +1,129 @@
+package httpsse
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mcp-gateway/internal/transport/mux"
+	"mcp-gateway/internal/transport/stdio"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/remote"
+)
+
+// endpointPatience is how long an open stream has to name its endpoint.
+const endpointPatience = 10 * time.Second
+
+// session is one GET stream. A mux.Conn reads its messages as lines and gives each
+// to its call, and the lines that it writes become POSTs.
+type session struct {
+	opts *Options
+	life context.Context //nolint:containedctx // the lifetime of the stream, not of a request
+	end  context.CancelCauseFunc
+
+	// These are set by open.
+	endpoint upstream.Upstream
+	conn     *mux.Conn
+
+	// latest has the headers and the token for a cancellation.
+	latest atomic.Pointer[upstream.Request]
+
+	mu sync.Mutex
+	// waiting holds the calls that conn has yet to write, by their tag.
+	waiting map[int64]*call
+	lastTag int64
+}
+
+func newSession(parent context.Context, opts *Options) *session {
+	s := &session{opts: opts, waiting: map[int64]*call{}}
+	s.life, s.end = context.WithCancelCause(parent)
+	return s
+}
+
+// open starts the stream with req's headers. ctx governs it only until open returns.
+func (s *session) open(ctx context.Context, target *remote.Target, req *upstream.Request) error {
+	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
+	get := withoutBody(req)
+	get.Verb, get.Limits = http.MethodGet, s.opts.Limits
+	stream, err := target.Send(s.life, get)
+	if err != nil {
+		return err
+	}
+	if s.endpoint, err = s.readEndpoint(target, get, stream); err != nil {
+		stream.Close()
+		return err
+	}
+
+	fromServer, feed := io.Pipe()
+	lines, toServer := io.Pipe()
+	s.conn = mux.New(fromServer, toServer, mux.Options{
+		Framing: stdio.Lines, KeepAlive: s.opts.KeepAlive, Limits: s.opts.Limits, Log: s.opts.Log,
+		OnText: func(line []byte) { s.opts.Log.Debug("an event holds no message", "text", wire.Clip(string(line))) },
+	})
+	go s.postLines(lines)
+	go func() {
+		err := copyMessages(feed, stream.Events)
+		stream.Close()
+		_ = feed.Close()
+		<-s.conn.Broken() // its last event may be an answer
+		s.end(ended("the server's stream closed").Because(err))
+		s.conn.Close(context.Cause(s.life))
+		_ = toServer.Close()
+	}()
+	return nil
+}
+
+// readEndpoint waits for the event that says where to POST.
+func (s *session) readEndpoint(target *remote.Target, get *upstream.Request, stream *upstream.Reply) (upstream.Upstream, error) {
+	notSSE := func(sign string) *wire.Refusal {
+		return wire.ReasonUpstreamFailed.Refuse("the upstream %s, so it may not speak HTTP+SSE (upstreams.%s.transport)", sign, s.opts.Name).BeforeSending()
+	}
+	switch {
+	case stream.Message != nil && upstream.IsGuarded(stream.Status):
+		return nil, rejectionOf(stream)
+	case stream.Events == nil:
+		return nil, notSSE("answered GET with " + wire.Quote(http.StatusText(stream.Status)) + " and no stream")
+	}
+	defer time.AfterFunc(endpointPatience, func() { s.end(notSSE("named no endpoint in " + endpointPatience.String())) }).Stop()
+	for {
+		event, err := stream.Events.Next()
+		switch {
+		case s.life.Err() != nil:
+			return nil, context.Cause(s.life)
+		case err != nil:
+			return nil, notSSE("ended its stream without naming an endpoint").Because(err)
+		case event.Field("event") != "endpoint" || event.Message == nil:
+			continue
+		}
+		endpoint, err := target.MessageEndpoint(get, strings.TrimSpace(string(event.Message.Raw)))
+		if err != nil {
+			return nil, wire.ReasonUpstreamFailed.Refuse("the upstream's endpoint event names no URL on its own origin").Because(err).BeforeSending()
+		}
+		return endpoint, nil
+	}
+}
+
+// copyMessages writes each message as a line, until the stream ends.
+func copyMessages(w io.Writer, events upstream.Stream) error {
+	for {
+		event, err := events.Next()
+		if kind := event.Field("event"); err == nil && event.Message != nil && (kind == "" || kind == "message") {
+			_, err = w.Write(stdio.Line(event.Message.Raw))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// withoutBody returns req's caller and headers. The server knows a session by its URL, and by no header.
+func withoutBody(req *upstream.Request) *upstream.Request {
+	bare := req.Clone()
+	bare.Verb, bare.Message, bare.Session, bare.Modern = http.MethodPost, nil, nil, false
+	return bare
+}

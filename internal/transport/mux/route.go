@@ -1,0 +1,107 @@
+package mux
+
+import (
+	"time"
+
+	"mcp-gateway/internal/transport/stdio"
+	"mcp-gateway/internal/wire"
+)
+
+// receive passes a server's message to the caller it is for, or else to the log.
+func (c *Conn) receive(from *stdio.Reader, m *wire.Message) {
+	c.mu.Lock()
+	c.framing, c.frameSession = from.Framing(), from.Session()
+	routed := c.route(m)
+	c.mu.Unlock()
+
+	switch {
+	case routed:
+	case m.Method == wire.NotifyLog:
+		c.opts.Log.Info("child log", "text", wire.Clip(string(m.Params.Get("data"))), "severity", wire.Clip(m.Params.Get("level").Str()))
+	case m.Kind == wire.Response && callID(m.ID) != 0, m.Method == wire.NotifyProgress:
+		// These are expected of a call that was cancelled.
+		c.opts.Log.Debug("child message for no caller", "method", m.Method)
+	default:
+		c.opts.Log.Info("child message for no caller", "method", wire.Clip(m.Method), "error", wire.Clip(m.Error.Get("message").Str()))
+	}
+}
+
+func (c *Conn) route(m *wire.Message) bool {
+	if m.Kind == wire.Response {
+		k := c.answeredBy(m)
+		if k != nil {
+			c.finish(k, m)
+		}
+		return k != nil
+	}
+	if m.Method == wire.NotifyProgress {
+		token := m.Params.Get(wire.MetaProgressToken)
+		if k := c.calls[callID(token)]; k != nil && k.owns(token) {
+			return k.mailbox.put(m) == nil
+		}
+		if m = c.session.restoreToken(m, token); m == nil {
+			return false
+		}
+	}
+	if c.session != nil {
+		c.routeInSession(m)
+		return true
+	}
+	return m.Kind == wire.Notification && c.routeShared(m)
+}
+
+// answeredBy also accepts an error without an id, while there has been only one
+// request: some servers answer so to a first message that they do not know.
+func (c *Conn) answeredBy(m *wire.Message) *call {
+	if m.ID.IsNothing() && c.lastID == 1 {
+		return c.calls[1]
+	}
+	return c.calls[callID(m.ID)]
+}
+
+func (c *Conn) routeShared(m *wire.Message) bool {
+	subscription := m.Meta.Get(wire.MetaSubscription)
+	switch m.Method {
+	case wire.NotifyLog:
+		k := c.soleCall()
+		return k != nil && k.wantsLogs() && !k.isHandshake() && k.mailbox.put(m) == nil
+	case wire.NotifyCancelled:
+		subscription = m.Params.Get("requestId")
+	}
+	k := c.calls[callID(subscription)]
+	if k == nil || k.request.Method != wire.MethodListen {
+		return false
+	}
+	k.mailbox.putOrEnd(m)
+	return true
+}
+
+// soleCall returns the only call that the server can be working on, or nil. A
+// log message names no request, and must not reach another caller.
+func (c *Conn) soleCall() (sole *call) {
+	if time.Now().Before(c.strayUntil) {
+		return nil
+	}
+	for _, k := range c.calls {
+		if k.request.Method == wire.MethodListen {
+			continue
+		}
+		if sole != nil {
+			return nil
+		}
+		sole = k
+	}
+	return sole
+}
+
+// skipped fails the one call whose response was too large, and spares the others.
+func (c *Conn) skipped(e *stdio.OversizeError) {
+	tooLarge := c.opts.Limits.TooLarge()
+	c.opts.Log.Warn("child message skipped", "error", tooLarge)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if k := c.calls[callID(e.ID)]; k != nil && e.IsResponse {
+		delete(c.calls, k.id)
+		k.mailbox.end(tooLarge)
+	}
+}

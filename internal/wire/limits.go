@@ -19,7 +19,17 @@ func (l Limits) TooLarge() error {
 }
 
 // Budget bounds the bytes that all requests hold together. Nil has no bound.
-type Budget struct{ limit, used atomic.Int64 }
+type Budget struct{ limit, used, dropped atomic.Int64 }
+
+// Drop counts a message that was lost for want of room.
+func (b *Budget) Drop() {
+	if b != nil {
+		b.dropped.Add(1)
+	}
+}
+
+// Dropped returns the count of Drop.
+func (b *Budget) Dropped() int64 { return b.dropped.Load() }
 
 // SetLimit changes the bound. What is held already stays.
 func (b *Budget) SetLimit(bytes int64) { b.limit.Store(bytes) }
@@ -32,25 +42,29 @@ type Lease struct {
 
 // Grow takes n more bytes, or refuses at once.
 func (l *Lease) Grow(n int) error {
-	if l.Budget == nil {
+	if l.Force(n); l.Budget == nil || l.Budget.used.Load() <= l.Budget.limit.Load() {
 		return nil
 	}
-	if limit := l.Budget.limit.Load(); l.Budget.used.Add(int64(n)) > limit {
-		l.Budget.used.Add(-int64(n))
-		return ReasonOverloaded.Refuse("the gateway holds as many bytes as it may, %d (limits.buffered_bytes)", limit).
-			WithHeader("Retry-After", "1")
-	}
-	l.held += int64(n)
-	return nil
+	l.Shrink(n)
+	return ReasonOverloaded.Refuse("the gateway holds as many bytes as it may, %d (limits.buffered_bytes)", l.Budget.limit.Load()).
+		WithHeader("Retry-After", "1")
 }
 
-// Release gives everything back. The lease may be used again.
-func (l *Lease) Release() {
-	if l.held > 0 {
-		l.Budget.used.Add(-l.held)
-		l.held = 0
+// Force counts n bytes that are in memory already, and must not be lost.
+func (l *Lease) Force(n int) {
+	if l.held += int64(n); l.Budget != nil && n != 0 {
+		l.Budget.used.Add(int64(n))
 	}
 }
+
+// Shrink gives n bytes back.
+func (l *Lease) Shrink(n int) { l.Force(-n) }
+
+// Held returns the bytes taken.
+func (l *Lease) Held() int { return int(l.held) }
+
+// Release gives everything back. The lease may be used again.
+func (l *Lease) Release() { l.Shrink(l.Held()) }
 
 // ErrOverLimit is ReadAll's error for a reader that holds more than the limit.
 var ErrOverLimit = errors.New("over the size limit")

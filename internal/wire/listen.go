@@ -95,6 +95,21 @@ func (f Filter) Admits(m *Message) bool {
 	return false
 }
 
+// AllLists is the filter that asks for every list's changes.
+func AllLists() Filter { return Filter{ToolsChanged: true, PromptsChanged: true, ResourcesChanged: true} }
+
+// Announce says that everything in the filter has changed, as it may have while no one was listening.
+func (f Filter) Announce(notify func(*Message)) {
+	for _, method := range [...]string{NotifyToolsChanged, NotifyPromptsChanged, NotifyResourcesChanged} {
+		if m := NewRequest(nil, method, nil); f.Admits(m) {
+			notify(m)
+		}
+	}
+	for _, uri := range f.Resources {
+		notify(NewRequest(nil, NotifyResourceUpdated, Object{"uri": String(uri)}.Value()))
+	}
+}
+
 // Acknowledgement is the first message of the listen stream with id.
 func (f Filter) Acknowledgement(id Value) *Message {
 	return NewRequest(nil, NotifyAcknowledged, Object{"notifications": f.Value()}.Value()).ForSubscription(id)

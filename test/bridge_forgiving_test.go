@@ -132,3 +132,25 @@ func TestLongRetryOfAStreamIsHonoured(t *testing.T) {
 		t.Errorf("the stream was opened %d times", streams)
 	}
 }
+
+func TestTranslatedCallTakesItsAnswerFromTheGETStream(t *testing.T) {
+	t.Parallel()
+	ids := make(chan wire.Value, 1)
+	g := serveOne(t, harness.NewUpstream(t, harness.UpstreamOptions{Era: "legacy", On: eraHandlers{
+		"tools/call": func(c *harness.Call) {
+			ids <- c.ID
+			c.W.WriteHeader(http.StatusAccepted)
+		},
+		"GET": func(c *harness.Call) {
+			c.Stream("")
+			select {
+			case id := <-ids:
+				c.Emit(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"content":[{"type":"text","text":"later"}]}}`, id))
+			case <-c.Gone():
+			}
+		},
+	}}), "")
+	if got := harness.CallTool("echo", "{}").Send(t, g.MCP).Text(); got != "later" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -1,10 +1,10 @@
 // Package bridge lets a client of either era use a server of either era. Where
 // the two share one, bytes pass through untouched.
 //
-// It is two wrappers, and a detector that chooses between them: toModern serves
-// legacy clients from a modern server, and toLegacy serves modern clients from a
+// It is two translators, and a detector that chooses between them: tomodern serves
+// legacy clients from a modern server, and tolegacy serves modern clients from a
 // legacy one. A legacy call that is routed away from its session's upstream goes
-// through toModern, and then through toLegacy if it has to.
+// through tomodern, and then through tolegacy if it has to.
 package bridge
 
 import (
@@ -19,6 +19,9 @@ import (
 	"mcp-gateway/internal/peer/catalog"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/shape"
+	"mcp-gateway/upstream/bridge/internal/tolegacy"
+	"mcp-gateway/upstream/bridge/internal/tomodern"
 )
 
 // Options describe the upstream behind a bridge.
@@ -29,6 +32,8 @@ type Options struct {
 	Era string
 	// Stdio says that a process serves one era, and that its requests name no call.
 	Stdio bool
+	// SSE says that the server speaks HTTP+SSE, whose requests name no call either.
+	SSE bool
 	// ShareByUser gives all of a subject's clients one session.
 	ShareByUser bool
 	Store       *Store
@@ -39,18 +44,11 @@ type Options struct {
 type Bridge struct {
 	opts     Options
 	ctx      context.Context //nolint:containedctx // sessions and subscriptions outlive requests
-	stop     context.CancelFunc
+	stop     context.CancelCauseFunc
 	wiring   atomic.Pointer[wiring]
 	detector *detector
-	toModern toModern
-	toLegacy toLegacy
-
-	// asksRoots means that the server has asked some client for its roots.
-	asksRoots atomic.Bool
-	// preview is set while the server is slow to start, and slowProbe from a slow
-	// probe until the session that takes over its process.
-	preview   atomic.Pointer[preview]
-	slowProbe atomic.Bool
+	toModern *tomodern.Translator
+	toLegacy *tolegacy.Translator
 }
 
 type wiring struct {
@@ -62,9 +60,26 @@ type wiring struct {
 // New makes a bridge, which holds sessions until Close.
 func New(opts Options) *Bridge {
 	b := &Bridge{opts: opts}
-	b.ctx, b.stop = context.WithCancel(context.Background())
-	b.detector, b.toModern, b.toLegacy = newDetector(b), toModern{b}, toLegacy{b}
+	b.ctx, b.stop = context.WithCancelCause(context.Background())
+	b.detector = newDetector(b)
+	b.toModern = &tomodern.Translator{
+		Name: opts.Name, Modern: upstream.Func(b.sendModern), Legacy: upstream.Func(b.passLegacy),
+		Store: opts.Store.toModern, BridgeLife: b.ctx, Tools: func() *catalog.Catalog { return b.wiring.Load().tools },
+	}
+	b.toLegacy = &tolegacy.Translator{
+		Name: opts.Name, Server: upstream.Func(b.pass), Stdio: opts.Stdio, OneStream: opts.Stdio || opts.SSE, ShareByUser: opts.ShareByUser, Log: opts.Log,
+		Store: opts.Store.toLegacy, Life: b.ctx, Keys: func() *seal.Keys { return b.wiring.Load().keys }, Client: opts.Store.toModern.Client,
+		OnLost:   b.sessionLost,
+		IsLegacy: func(ctx context.Context, req *upstream.Request) bool { return b.detector.detect(ctx, req).onlyLegacy() },
+	}
 	return b
+}
+
+// sessionLost suspects an upgrade. A process that ends has not had one.
+func (b *Bridge) sessionLost() {
+	if !b.opts.Stdio {
+		b.detector.suspect()
+	}
 }
 
 // Use sets what lies behind the bridge. A reload may call it again, and the
@@ -75,8 +90,8 @@ func (b *Bridge) Use(server upstream.Upstream, tools *catalog.Catalog, keys *sea
 
 // Close ends the sessions that the bridge holds on its server.
 func (b *Bridge) Close() {
-	b.stop()
-	b.opts.Store.sessions.remove(func(key sessionKey) bool { return key.bridge == b })
+	b.stop(wire.ReasonUpstreamUnavailable.Refuse("the upstream was stopped or replaced"))
+	b.toLegacy.Close()
 }
 
 // Era returns modern, legacy, both or unknown.
@@ -90,17 +105,12 @@ func (b *Bridge) Send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	case req.Modern:
 		return b.sendModern(ctx, req)
 	case req.Method() == wire.MethodInitialize && shared:
-		return b.toModern.initialize(ctx, req)
+		return b.toModern.Initialize(ctx, req, b.toModern.Modern) // the server may well be legacy
 	case req.Method() == wire.MethodInitialize:
 		return b.initialize(ctx, req)
-	case session == nil && (shared || b.detector.last().onlyModern()):
+	case session == nil && (shared || b.detector.last().onlyModern()),
+		session != nil && (session.Translated || session.Upstream != b.opts.Name || session.Client != nil):
 		return b.toModern.Send(ctx, req)
-	case session == nil:
-		return b.passLegacy(ctx, req)
-	case session.Translated || session.Upstream != b.opts.Name:
-		return b.toModern.Send(ctx, req)
-	case session.Client != nil:
-		return b.toModern.visit(ctx, req, b.toModern.host)
 	}
 	return b.passLegacy(ctx, req)
 }
@@ -120,16 +130,16 @@ func (b *Bridge) sendModern(ctx context.Context, req *upstream.Request) (*upstre
 	}
 	began := time.Now()
 	assumed := b.detector.detect(ctx, req)
-	if time.Since(began) > slowStart {
-		b.slowProbe.Store(true)
+	if time.Since(began) > tolegacy.SlowStart {
+		b.toLegacy.SlowProbe.Store(true)
 	}
 	reply, err := send(assumed)
-	lost := errors.Is(err, errSessionLost)
-	if !lost && !errors.Is(err, errNoHandshake) && !refusesModern(reply) {
+	lost := errors.Is(err, tolegacy.ErrSessionLost)
+	if !lost && !errors.Is(err, tolegacy.ErrNoHandshake) && !refusesModern(reply) {
 		return reply, err
 	}
 	found := b.detector.doubt(ctx, req, began)
-	if !lost && found.onlyLegacy() == assumed.onlyLegacy() || !wire.IsRead(req.Method()) && !isUnrun(reply, err) {
+	if !lost && found.onlyLegacy() == assumed.onlyLegacy() || !wire.IsRead(req.Method()) && !shape.IsUnrun(reply, err) {
 		return reply, err
 	}
 	if reply != nil {
@@ -143,7 +153,7 @@ func (b *Bridge) sendModern(ctx context.Context, req *upstream.Request) (*upstre
 func (b *Bridge) initialize(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	send := func(assumed eras) (*upstream.Reply, error) {
 		if assumed.onlyModern() {
-			return b.toModern.initialize(ctx, req)
+			return b.toModern.Initialize(ctx, req, upstream.Func(b.pass))
 		}
 		return b.pass(ctx, req)
 	}
@@ -180,16 +190,16 @@ func (b *Bridge) initialize(ctx context.Context, req *upstream.Request) (*upstre
 func (b *Bridge) passLegacy(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	began := time.Now()
 	reply, err := b.pass(ctx, req)
-	if wire.HasReason(err, wire.ReasonUnknownSession) && !b.opts.Stdio {
-		b.detector.suspect()
+	if wire.HasReason(err, wire.ReasonUnknownSession) {
+		b.sessionLost()
 	}
 	if err == nil && reply.Status == http.StatusOK && req.Method() == wire.MethodListTools {
-		return withLegacySchemas(reply)
+		return shape.WithLegacySchemas(reply)
 	}
 	if err != nil || reply.Status != http.StatusBadRequest || !b.detector.doubt(ctx, req, began).onlyModern() {
 		return reply, err
 	}
-	if req.Session == nil && !wire.IsRead(req.Method()) && !isUnrun(reply, nil) {
+	if req.Session == nil && !wire.IsRead(req.Method()) && !shape.IsUnrun(reply, nil) {
 		return reply, nil
 	}
 	reply.Close()
@@ -211,16 +221,4 @@ func refusesModern(reply *upstream.Reply) bool {
 		return code != wire.CodeMethodNotFound
 	}
 	return reply.Status == http.StatusMethodNotAllowed
-}
-
-// isUnrun reports whether a failure proves that the call did not run.
-func isUnrun(reply *upstream.Reply, err error) bool {
-	if err != nil {
-		return wire.AsRefusal(err).Unsent || wire.HasReason(err, wire.ReasonUnknownSession)
-	}
-	if reply.Message == nil {
-		return false
-	}
-	code := reply.Message.ErrorCode()
-	return code == wire.CodeHeaderMismatch || code == wire.CodeUnsupportedVersion
 }

@@ -13,6 +13,7 @@ import (
 	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/held"
 )
 
 // probePatience is how long requests wait for an HTTP server's era before they
@@ -117,7 +118,7 @@ func (d *detector) join(ctx context.Context, req *upstream.Request) *probe {
 	discover := asker.Derive(wire.MethodDiscover, nil)
 	d.probe = p
 	go func() {
-		ctx, cancel := d.bridge.detach(ctx)
+		ctx, cancel := held.Detach(ctx, d.bridge.ctx)
 		defer cancel(nil)
 		found := d.ask(ctx, discover)
 		d.mu.Lock()
@@ -195,18 +196,4 @@ func (d *detector) servesInitialize(ctx context.Context, discover *upstream.Requ
 		}
 	}
 	return reply.Status == http.StatusOK && reply.Message.Result != nil
-}
-
-// detach returns a context with ctx's trace, which ends with the bridge and not with ctx.
-func (b *Bridge) detach(ctx context.Context) (context.Context, context.CancelCauseFunc) {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	forget := context.AfterFunc(b.ctx, func() { cancel(errClosed()) })
-	return ctx, func(reason error) {
-		forget()
-		cancel(reason)
-	}
-}
-
-func errClosed() error {
-	return wire.ReasonUpstreamUnavailable.Refuse("the upstream was stopped or replaced")
 }

@@ -2,46 +2,31 @@ package bridge
 
 import (
 	"context"
-	"crypto/rand"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/held"
+	"mcp-gateway/upstream/bridge/internal/shape"
+	"mcp-gateway/upstream/bridge/internal/tolegacy"
+	"mcp-gateway/upstream/bridge/internal/tomodern"
 )
 
 // Limits bound a Store.
-type Limits struct {
-	// IdleTimeout ends a session that has no request and no stream.
-	IdleTimeout time.Duration
-	// InputTimeout is how long a call waits for the client's input.
-	InputTimeout time.Duration
-	// Linger is how long a launched server outlasts a client that has left.
-	Linger time.Duration
-	// Sessions bounds the clients' sessions, the servers' and the parked calls, each.
-	Sessions int
-}
+type Limits = held.Limits
 
 // Store is what the bridges of one process hold between requests. They share
 // it, since one client's calls may be routed to several of them.
 type Store struct {
-	// replica tells this process's parked calls from another's.
-	replica string
-	limits  atomic.Pointer[Limits]
-	lastID  atomic.Int64
-
-	conversations table[string, *conversation]
-	sessions      table[sessionKey, *session]
-
-	mu     sync.Mutex
-	parked map[int64]*parking
+	limits   atomic.Pointer[Limits]
+	toModern *tomodern.Store
+	toLegacy *tolegacy.Store
 }
 
 // NewStore makes an empty store.
 func NewStore(limits Limits) *Store {
-	s := &Store{replica: rand.Text()[:12], parked: map[int64]*parking{}}
-	s.conversations.limits, s.sessions.limits = &s.limits, &s.limits
+	s := new(Store)
+	s.toModern, s.toLegacy = tomodern.NewStore(&s.limits), tolegacy.NewStore(&s.limits)
 	s.SetLimits(limits)
 	return s
 }
@@ -49,12 +34,34 @@ func NewStore(limits Limits) *Store {
 // SetLimits changes the limits for what happens from now on.
 func (s *Store) SetLimits(limits Limits) { s.limits.Store(&limits) }
 
-// charge counts a call that outlives its request against the bytes that the gateway
-// may hold, until ctx ends. Its overhead is what bounds the number of small calls.
-func charge(ctx context.Context, req *upstream.Request) error {
-	const overhead = 32 << 10
-	lease := &wire.Lease{Budget: req.Limits.Budget}
-	err := lease.Grow(overhead + 2*len(req.Message.Raw)) // it is held in both eras' forms
-	context.AfterFunc(ctx, lease.Release)
-	return err
+// isAboutPresence reports whether a request opens or ends the listen by which a
+// connect process shows that it still runs.
+func isAboutPresence(req *upstream.Request) bool {
+	m := req.Message
+	return req.Conversation != "" && (m.Method == wire.MethodListen && m.ID.Str() == wire.PresenceID ||
+		m.Method == wire.NotifyCancelled && m.Params.Get("requestId").Str() == wire.PresenceID)
+}
+
+// attend serves that listen, which reaches no server.
+func (s *Store) attend(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	s.toModern.ForgetEnded(req.Conversation) // the process was only out of reach
+	c, release, err := s.toModern.Client(req)
+	if err != nil {
+		return nil, err
+	}
+	if !req.IsCall() {
+		defer release()
+		c.End()
+		return upstream.Accepted(), nil
+	}
+	reply := shape.Head{}.Reply(wire.Filter{}.Acknowledgement(req.Message.ID), func() (*wire.Message, error) {
+		select {
+		case <-ctx.Done():
+		case <-c.Life.Done():
+		}
+		return wire.NewListenResult(req.Message.ID), context.Cause(ctx)
+	}, upstream.Answered)
+	reply.OnClose(c.Enter(held.Lifeline))
+	reply.OnClose(release)
+	return reply, nil
 }

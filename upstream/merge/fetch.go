@@ -48,12 +48,12 @@ type outcome struct {
 	err     error
 }
 
-// inParallel calls f for each member at once, and returns what it gave in their order.
-func inParallel[T any](members []*member, f func(*member) T) []T {
-	results := make([]T, len(members))
+// inParallel calls f for each part at once, and returns what it gave in their order.
+func inParallel[P, T any](parts []P, f func(P) T) []T {
+	results := make([]T, len(parts))
 	var wg sync.WaitGroup
-	for i, m := range members {
-		wg.Go(func() { results[i] = f(m) })
+	for i, part := range parts {
+		wg.Go(func() { results[i] = f(part) })
 	}
 	wg.Wait()
 	return results

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
@@ -65,7 +66,7 @@ func (s *server) requests(method string) []*upstream.Request {
 func (s *server) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	var delay time.Duration
 	s.set(func() { s.got, delay = append(s.got, req), s.delay })
-	if !sleep(ctx, delay) {
+	if !backoff.Sleep(ctx, delay) {
 		return nil, context.Cause(ctx)
 	}
 	s.mu.Lock()

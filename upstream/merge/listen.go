@@ -2,9 +2,9 @@ package merge
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/internal/fanin"
@@ -17,7 +17,7 @@ const watchEvery = time.Second
 func (g *Merge) listen(ctx context.Context, req *upstream.Request) *upstream.Reply {
 	ctx, stream := fanin.NewStream(ctx, req.Message.ID)
 	wanted := wire.FilterOf(req.Message)
-	lists := wire.Filter{ToolsChanged: wanted.ToolsChanged, PromptsChanged: wanted.PromptsChanged, ResourcesChanged: wanted.ResourcesChanged}
+	lists := wanted.Intersect(wire.AllLists())
 	return stream.Reply(g.attach(ctx, req, stream, lists, wanted.Resources).Value())
 }
 
@@ -28,12 +28,12 @@ func (g *Merge) HandOver(next *Merge) {
 }
 
 // attach feeds a stream from the members, and returns what they have agreed to.
-func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream *fanin.Stream, lists wire.Filter, uris []string) (agreed wire.Filter) {
+func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream *fanin.Stream, lists wire.Filter, uris []string) wire.Filter {
 	ctx, detach := context.WithCancel(streamCtx)
 	forget := context.AfterFunc(g.retired, func() {
 		detach()
 		g.successor.attach(streamCtx, req, stream, lists, uris)
-		announce(stream, lists)
+		lists.Announce(stream.Notify)
 	})
 	context.AfterFunc(ctx, func() { forget() })
 	if !lists.IsEmpty() {
@@ -41,22 +41,28 @@ func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream 
 		go g.watch(ctx, req, stream, lists, seen)
 	}
 
-	feeds := g.feeds(ctx, req, lists, uris)
-	for _, f := range feeds {
-		go f.run(ctx, req, stream)
-	}
 	// The acknowledgement promises that no change from then on is missed, so it
 	// waits for the members' own.
-	agreed = lists
-	for _, f := range feeds {
-		agreed = agreed.Union(wire.Filter{Resources: <-f.opened})
-	}
-	return agreed
+	return lists.Union(inParallel(g.shares(ctx, req, lists, uris), func(s share) wire.Filter {
+		patience, cancel := context.WithTimeout(ctx, s.member.patience(discovery))
+		defer cancel()
+		granted, err := fanin.Follow(ctx, s.member.Upstream, req, s.filter, stream.Notify).Await(patience)
+		if err != nil && !fanin.IsDeclined(err) {
+			granted = s.filter // it still may
+		}
+		return granted
+	})...)
 }
 
-// feeds gives a resource with no known owner to each member that may have it. That
+// share is one member's part of a client's filter.
+type share struct {
+	member *member
+	filter wire.Filter
+}
+
+// shares gives a resource with no known owner to each member that may have it. That
 // takes a second stream, since a server may refuse a whole request over one URI.
-func (g *Merge) feeds(ctx context.Context, req *upstream.Request, lists wire.Filter, uris []string) (feeds []*feed) {
+func (g *Merge) shares(ctx context.Context, req *upstream.Request, lists wire.Filter, uris []string) (shares []share) {
 	var a *atlas
 	owned := map[*member][]string{}
 	if len(uris) > 0 {
@@ -68,62 +74,34 @@ func (g *Merge) feeds(ctx context.Context, req *upstream.Request, lists wire.Fil
 	}
 	for i, m := range g.members {
 		if filter := lists.Union(wire.Filter{Resources: owned[m]}); !filter.IsEmpty() {
-			feeds = append(feeds, newFeed(m, filter))
+			shares = append(shares, share{m, filter})
 		}
 		if unowned := owned[nil]; unowned != nil && a.mayHave(i) {
-			feeds = append(feeds, newFeed(m, wire.Filter{Resources: unowned}))
+			shares = append(shares, share{m, wire.Filter{Resources: unowned}})
 		}
 	}
-	return feeds
+	return shares
 }
 
 // watch has missing lists fetched again, and tells the client when one is back.
 func (g *Merge) watch(ctx context.Context, req *upstream.Request, stream *fanin.Stream, wanted wire.Filter, seen [kinds]int) {
-	pause, due := watchEvery, time.Now()
-	for sleep(ctx, watchEvery) {
+	pause, due := backoff.Backoff{Min: watchEvery, Max: 4 * watchEvery}, time.Now()
+	for backoff.Sleep(ctx, watchEvery) {
 		missing, changes := g.memory.view(req).snapshot()
 		switch {
 		case len(missing) == 0:
-			pause = watchEvery
+			pause.Reset()
 		case !time.Now().Before(due):
 			for _, s := range missing {
 				_ = s.renew(ctx, req, 0) // its outcome shows in a later snapshot
 			}
-			pause, due = min(2*pause, maxPause), time.Now().Add(jittered(pause))
+			due = time.Now().Add(pause.Next())
 		}
-		announce(stream, wanted.Intersect(wire.Filter{
+		wanted.Intersect(wire.Filter{
 			ToolsChanged:     changes[tools] != seen[tools],
 			PromptsChanged:   changes[prompts] != seen[prompts],
 			ResourcesChanged: changes[resources] != seen[resources] || changes[templates] != seen[templates],
-		}))
+		}).Announce(stream.Notify)
 		seen = changes
 	}
-}
-
-// announce sends list-changed for each list in the filter.
-func announce(stream *fanin.Stream, changed wire.Filter) {
-	for method, wanted := range map[string]bool{
-		wire.NotifyToolsChanged:     changed.ToolsChanged,
-		wire.NotifyPromptsChanged:   changed.PromptsChanged,
-		wire.NotifyResourcesChanged: changed.ResourcesChanged,
-	} {
-		if wanted {
-			stream.Notify(wire.NewRequest(nil, method, nil))
-		}
-	}
-}
-
-// sleep reports whether the pause passed before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// jittered keeps the streams of many clients from reaching a member in step.
-func jittered(pause time.Duration) time.Duration {
-	return pause + rand.N(pause/4) //nolint:gosec // not a secret
 }

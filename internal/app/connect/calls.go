@@ -2,13 +2,12 @@ package connect
 
 import (
 	"context"
-	"errors"
-	"io"
 	"net/http"
 	"sync"
 	"time"
 
 	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/peer/resume"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -105,70 +104,45 @@ func (r *relay) start(ctx context.Context, m *wire.Message) {
 func (r *relay) answer(request, response *wire.Message, err error) {
 	if err != nil {
 		r.refuse(request.ID, err)
-		return
+	} else if response != nil {
+		r.write(response.With(request.ID, "id"))
 	}
-	r.write(response.With(request.ID, "id"))
 }
 
 // call relays what the server says on the way, and returns its response.
 func (r *relay) call(ctx context.Context, m *wire.Message) (*wire.Message, error) {
 	if m.Version != nil {
-		return r.exchange(ctx, modernRequest(m))
+		return r.exchange(ctx, nil, modernRequest(m))
 	}
 	s := r.legacy.current()
-	answer, err := r.exchange(ctx, s.request(http.MethodPost, m))
+	answer, err := r.exchange(ctx, s, s.request(http.MethodPost, m))
 	if s != nil && wire.HasReason(err, wire.ReasonUnknownSession) {
 		if s, err = r.renew(ctx, s); err == nil {
-			return r.exchange(ctx, s.request(http.MethodPost, m))
+			return r.exchange(ctx, s, s.request(http.MethodPost, m))
 		}
 	}
 	return answer, err
 }
 
-func (r *relay) exchange(ctx context.Context, req *upstream.Request) (*wire.Message, error) {
+func (r *relay) exchange(ctx context.Context, s *session, req *upstream.Request) (*wire.Message, error) {
 	reply, err := r.server.Send(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	var at position
-	answer, err := r.drain(reply, &at)
-	// A legacy server may end a stream early, for the client to resume it.
-	for answer == nil && at.lastEvent != "" && !req.Modern && at.pause(ctx) {
-		resume := req.Clone()
-		resume.Verb, resume.Message = http.MethodGet, nil
-		if reply, err = r.server.Send(ctx, at.resuming(resume)); err != nil {
-			// Whatever the reason, the call has run, and must not be sent again.
-			return nil, wire.ReasonUpstreamFailed.Refuse("the server's stream cannot be resumed").Because(err)
-		}
-		if answer, err = r.drain(reply, &at); reply.Events == nil {
-			break
-		}
+	defer reply.Close()
+	if reply.Status == http.StatusAccepted && s != nil {
+		return nil, nil // the response comes on the GET stream
 	}
-	if answer == nil && (err == nil || errors.Is(err, io.EOF)) {
-		err = upstream.Unanswered()
-	}
-	return answer, err
+	return r.reader(s).Answer(ctx, reply)
 }
 
-// drain writes a reply's messages up to its response, which it returns, and closes it.
-func (r *relay) drain(reply *upstream.Reply, at *position) (*wire.Message, error) {
-	defer reply.Close()
-	if reply.Events == nil {
-		return reply.Answer()
+// reader writes what a server says on a stream to the client. It resumes within s, unless that is nil.
+func (r *relay) reader(s *session) *resume.Reader {
+	reader := &resume.Reader{Server: r.server, See: func(m *wire.Message, _ string) { r.write(m) }}
+	if s != nil {
+		reader.Get = func() *upstream.Request { return s.request(http.MethodGet, nil) }
 	}
-	for {
-		event, err := reply.Events.Next()
-		if err != nil {
-			return nil, err
-		}
-		at.advance(event)
-		switch {
-		case event.Is(wire.Response):
-			return event.Message, nil
-		case event.Is(wire.Request), event.Is(wire.Notification):
-			r.write(event.Message)
-		}
-	}
+	return reader
 }
 
 // tell sends a notification or a response, whose failure only the log can report.
@@ -182,7 +156,7 @@ func (r *relay) tell(ctx context.Context, m *wire.Message) {
 		r.log.Warn("message not delivered", "method", wire.Clip(m.Method), "error", err)
 	}
 	if m.Method == wire.NotifyInitialized && s != nil {
-		r.legacy.following.Do(func() { r.running.Go(func() { r.follow(ctx) }) })
+		r.follow(s)
 	}
 }
 

@@ -45,6 +45,7 @@ type Options struct {
 type relay struct {
 	server upstream.Upstream
 	log    *slog.Logger
+	life   context.Context //nolint:containedctx // it spans the process
 	stop   context.CancelCauseFunc
 	// awaited counts the calls that have a natural end, and running everything.
 	awaited, running sync.WaitGroup
@@ -80,7 +81,7 @@ func Run(ctx context.Context, opts Options) error {
 
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	r := &relay{server: server, log: log, stop: stop, out: opts.Out}
+	r := &relay{server: server, log: log, life: running, stop: stop, out: opts.Out}
 	r.serve(running, opts.In)
 	r.running.Wait()
 	r.endSession(context.WithoutCancel(ctx))

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -49,13 +50,8 @@ func (p *presence) send(ctx context.Context, req *upstream.Request) (*upstream.R
 func (p *presence) hold(ctx context.Context) {
 	listen := modernRequest(wire.NewRequest(nil, wire.MethodListen, nil)).Derive(wire.MethodListen, wire.Value(`{"notifications":{}}`))
 	listen = listen.WithMessage(listen.Message.With(wire.String(wire.PresenceID), "id"))
-	for {
-		_, _ = upstream.Ask(ctx, upstream.Func(p.send), listen) // however it ends, it is opened again
-		select {
-		case <-time.After(defaultPause):
-		case <-ctx.Done():
-			return
-		}
+	for again := true; again; again = backoff.Sleep(ctx, time.Second) {
+		_, _ = upstream.Ask(ctx, upstream.Func(p.send), listen)
 	}
 }
 

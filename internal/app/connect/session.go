@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,17 +12,12 @@ import (
 	"mcp-gateway/upstream"
 )
 
-const (
-	deleteTimeout = 2 * time.Second
-	// A stream that has ended is opened again after a pause, which the server may set.
-	minPause, defaultPause = 10 * time.Millisecond, time.Second
-)
+const deleteTimeout = 2 * time.Second
 
 // legacy is the state of a client that began with initialize.
 type legacy struct {
-	session   atomic.Pointer[session]
-	renewing  sync.Mutex
-	following sync.Once
+	session  atomic.Pointer[session]
+	renewing sync.Mutex
 }
 
 func (l *legacy) current() *session { return l.session.Load() }
@@ -33,6 +27,10 @@ type session struct {
 	initialize *wire.Message
 	version    string
 	state      *upstream.Session // nil with a server that keeps none
+	// life ends its GET stream, when the session is replaced or the relay stops.
+	life      context.Context //nolint:containedctx // it spans the client's messages
+	end       context.CancelFunc
+	following sync.Once
 }
 
 // request makes a legacy request. s is nil before the handshake.
@@ -49,7 +47,9 @@ func (r *relay) initialize(ctx context.Context, m *wire.Message) {
 	s, answer, err := r.handshake(ctx, m)
 	if s != nil {
 		r.endSession(ctx)
-		r.legacy.session.Store(s)
+		if old := r.legacy.session.Swap(s); old != nil {
+			old.end()
+		}
 	}
 	r.answer(m, answer, err)
 }
@@ -68,7 +68,9 @@ func (r *relay) handshake(ctx context.Context, m *wire.Message) (*session, *wire
 		return nil, answer, err
 	}
 	version := cmp.Or(answer.Result.Get("protocolVersion").Str(), wire.LatestLegacyVersion)
-	return &session{initialize: m, version: version, state: reply.Session}, answer, nil
+	s := &session{initialize: m, version: version, state: reply.Session}
+	s.life, s.end = context.WithCancel(r.life)
+	return s, answer, nil
 }
 
 // renew replaces a session that the server has ended. On stdio a session lasts
@@ -91,32 +93,17 @@ func (r *relay) renew(ctx context.Context, stale *session) (*session, error) {
 	}
 	r.log.Info("session renewed")
 	r.legacy.session.Store(s)
+	stale.end()
+	r.follow(s)
 	return s, nil
 }
 
 // follow keeps the GET stream open, for a server that has one. It renews no
 // session: an idle client should not take back a process that was taken from it.
-func (r *relay) follow(ctx context.Context) {
-	var at position
-	var followed *session
-	for over := false; ; {
-		if s := r.legacy.current(); s != followed {
-			at, followed, over = position{}, s, false
-		}
-		if !over {
-			reply, err := r.server.Send(ctx, at.resuming(followed.request(http.MethodGet, nil)))
-			over = wire.HasReason(err, wire.ReasonUnknownSession)
-			if err == nil {
-				// A conflict passes when the server notices that the last stream has gone.
-				over = reply.Events == nil && reply.Status != http.StatusConflict && reply.Status != http.StatusTooManyRequests &&
-					reply.Status < http.StatusInternalServerError
-				_, _ = r.drain(reply, &at)
-			}
-		}
-		if !at.pause(ctx) {
-			return
-		}
-	}
+func (r *relay) follow(s *session) {
+	s.following.Do(func() {
+		r.running.Go(func() { _ = r.reader(s).Watch(s.life, func(error) bool { return true }) })
+	})
 }
 
 func (r *relay) endSession(ctx context.Context) {
@@ -124,35 +111,5 @@ func (r *relay) endSession(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 		defer cancel()
 		_ = r.deliver(ctx, s.request(http.MethodDelete, nil)) // a server need not allow it
-	}
-}
-
-// position is how far a stream has been read.
-type position struct {
-	lastEvent string
-	retry     time.Duration
-}
-
-func (p *position) advance(event wire.Event) {
-	p.lastEvent = cmp.Or(event.Field("id"), p.lastEvent)
-	if ms, err := strconv.ParseUint(event.Field("retry"), 10, 32); err == nil {
-		p.retry = max(time.Duration(ms)*time.Millisecond, minPause)
-	}
-}
-
-func (p *position) resuming(req *upstream.Request) *upstream.Request {
-	if p.lastEvent != "" {
-		req.Header.Set(wire.HeaderLastEvent, p.lastEvent)
-	}
-	return req
-}
-
-// pause waits as long as the server asked, and reports whether to go on.
-func (p *position) pause(ctx context.Context) bool {
-	select {
-	case <-time.After(cmp.Or(p.retry, defaultPause)):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

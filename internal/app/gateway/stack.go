@@ -92,8 +92,8 @@ func (a *assembly) buildStack(own *holder, s *stack, u *config.Upstream) (err er
 	if u.Merge == nil { // each member has its own timeout and span
 		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, bottom), s.name, u.Timeout)
 	}
-	s.bridge, _ = g.bridges.take(own, fingerprint(s.name, era, u.Share, sessionsKey), func(own *holder) (*bridge.Bridge, error) {
-		b := bridge.New(bridge.Options{Name: s.name, Era: era, Stdio: u.IsStdio(), ShareByUser: u.Share == "user", Store: g.sessions, Log: s.log})
+	s.bridge, _ = g.bridges.take(own, fingerprint(s.name, era, u.Share, u.Transport, sessionsKey), func(own *holder) (*bridge.Bridge, error) {
+		b := bridge.New(bridge.Options{Name: s.name, Era: era, Stdio: u.IsStdio(), SSE: u.IsSSE(), ShareByUser: u.Share == "user", Store: g.sessions, Log: s.log})
 		own.onRelease(b.Close)
 		return b, nil
 	})

@@ -1,4 +1,4 @@
-// Package fanin serves one subscriptions/listen stream from several.
+// Package fanin opens subscriptions/listen streams, keeps them open, and serves one from several.
 package fanin
 
 import (

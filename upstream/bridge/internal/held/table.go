@@ -1,4 +1,4 @@
-package bridge
+package held
 
 import (
 	"slices"
@@ -9,13 +9,13 @@ import (
 	"mcp-gateway/internal/wire"
 )
 
-// table holds values that end when they have been idle for too long or, if the
+// Table holds values that end when they have been idle for too long or, if the
 // table is full, when they have been idle the longest. A key may have several.
-type table[K comparable, V interface {
+type Table[K comparable, V interface {
 	comparable
-	close()
+	End()
 }] struct {
-	limits *atomic.Pointer[Limits]
+	Limits *atomic.Pointer[Limits]
 
 	mu sync.Mutex
 	// groups have the most recently acquired entry last.
@@ -32,14 +32,14 @@ type entry[K, V comparable] struct {
 	unlinked  bool
 }
 
-// acquire returns the key's most recently used value that fits, or else a new one.
+// Acquire returns the key's most recently used value that fits, or else a new one.
 // The value is not idle until release is called, once.
-func (t *table[K, V]) acquire(key K, fits func(V) bool, create func() V) (value V, release func(), err error) {
+func (t *Table[K, V]) Acquire(key K, fits func(V) bool, create func() V) (value V, release func(), err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	e := t.promote(key, fits)
 	if e == nil {
-		if most := t.limits.Load().Sessions; t.size >= most && !t.evict() {
+		if most := t.Limits.Load().Sessions; t.size >= most && !t.evict() {
 			return value, nil, wire.ReasonOverloaded.Refuse("%d translated sessions are in use already (sessions.max)", most).WithHeader("Retry-After", "1")
 		}
 		if t.groups == nil {
@@ -56,7 +56,7 @@ func (t *table[K, V]) acquire(key K, fits func(V) bool, create func() V) (value 
 }
 
 // promote needs t.mu.
-func (t *table[K, V]) promote(key K, fits func(V) bool) *entry[K, V] {
+func (t *Table[K, V]) promote(key K, fits func(V) bool) *entry[K, V] {
 	group := t.groups[key]
 	for i, e := range slices.Backward(group) {
 		if fits(e.value) {
@@ -68,33 +68,33 @@ func (t *table[K, V]) promote(key K, fits func(V) bool) *entry[K, V] {
 	return nil
 }
 
-func (t *table[K, V]) release(e *entry[K, V]) {
+func (t *Table[K, V]) release(e *entry[K, V]) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if e.users--; e.users > 0 || e.unlinked {
 		return
 	}
 	e.idleSince = time.Now()
-	e.expiry = time.AfterFunc(t.limits.Load().IdleTimeout, func() {
+	e.expiry = time.AfterFunc(t.Limits.Load().IdleTimeout, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if !e.unlinked && e.users == 0 {
-			go t.unlink(e).close()
+			go t.unlink(e).End()
 		}
 	})
 }
 
 // evict needs t.mu.
-func (t *table[K, V]) evict() bool {
+func (t *Table[K, V]) evict() bool {
 	idle := t.entries(func(e *entry[K, V]) bool { return e.users == 0 })
 	if idle != nil {
-		go t.unlink(slices.MinFunc(idle, func(a, b *entry[K, V]) int { return a.idleSince.Compare(b.idleSince) })).close()
+		go t.unlink(slices.MinFunc(idle, func(a, b *entry[K, V]) int { return a.idleSince.Compare(b.idleSince) })).End()
 	}
 	return idle != nil
 }
 
 // entries needs t.mu.
-func (t *table[K, V]) entries(chosen func(*entry[K, V]) bool) (found []*entry[K, V]) {
+func (t *Table[K, V]) entries(chosen func(*entry[K, V]) bool) (found []*entry[K, V]) {
 	for _, group := range t.groups {
 		for _, e := range group {
 			if chosen(e) {
@@ -106,7 +106,7 @@ func (t *table[K, V]) entries(chosen func(*entry[K, V]) bool) (found []*entry[K,
 }
 
 // unlink needs t.mu.
-func (t *table[K, V]) unlink(e *entry[K, V]) V {
+func (t *Table[K, V]) unlink(e *entry[K, V]) V {
 	if t.groups[e.key] = slices.DeleteFunc(t.groups[e.key], func(other *entry[K, V]) bool { return other == e }); len(t.groups[e.key]) == 0 {
 		delete(t.groups, e.key)
 	}
@@ -116,8 +116,8 @@ func (t *table[K, V]) unlink(e *entry[K, V]) V {
 	return e.value
 }
 
-// under returns the values of one key.
-func (t *table[K, V]) under(key K) (values []V) {
+// Under returns the values of one key.
+func (t *Table[K, V]) Under(key K) (values []V) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, e := range t.groups[key] {
@@ -126,8 +126,8 @@ func (t *table[K, V]) under(key K) (values []V) {
 	return values
 }
 
-// find returns the values whose keys are chosen.
-func (t *table[K, V]) find(chosen func(K) bool) (values []V) {
+// Find returns the values whose keys are chosen.
+func (t *Table[K, V]) Find(chosen func(K) bool) (values []V) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, e := range t.entries(func(e *entry[K, V]) bool { return chosen(e.key) }) {
@@ -136,22 +136,11 @@ func (t *table[K, V]) find(chosen func(K) bool) (values []V) {
 	return values
 }
 
-// forget takes a value out without closing it.
-func (t *table[K, V]) forget(key K, value V) {
+// Forget takes a value out without ending it.
+func (t *Table[K, V]) Forget(key K, value V) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if i := slices.IndexFunc(t.groups[key], func(e *entry[K, V]) bool { return e.value == value }); i >= 0 {
 		t.unlink(t.groups[key][i])
-	}
-}
-
-// remove closes the values whose keys are chosen, in use or not, and waits for that.
-func (t *table[K, V]) remove(chosen func(K) bool) {
-	var closing sync.WaitGroup
-	defer closing.Wait()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, e := range t.entries(func(e *entry[K, V]) bool { return chosen(e.key) }) {
-		closing.Go(t.unlink(e).close)
 	}
 }

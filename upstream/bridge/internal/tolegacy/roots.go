@@ -1,12 +1,13 @@
-package bridge
+package tolegacy
 
 import (
-	"bytes"
 	"context"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/shape"
 )
 
 // A legacy server asks for roots once, and keeps them. So they must reach it before
@@ -20,18 +21,17 @@ const (
 )
 
 func offersRoots(m *wire.Message) bool {
-	return takesInput(m.Method) && m.Capabilities.Get("roots") != nil
+	return shape.TakesInput(m.Method) && m.Capabilities.Get("roots") != nil
 }
 
 // goesByRoots reports whether only the client's roots can say which session a call is for.
-func (t toLegacy) goesByRoots(req *upstream.Request) bool {
-	return t.asksRoots.Load() && (req.Conversation == "" || t.opts.ShareByUser) && offersRoots(req.Message)
+func (t *Translator) goesByRoots(req *upstream.Request) bool {
+	return t.asksRoots.Load() && (req.Conversation == "" || t.ShareByUser) && offersRoots(req.Message)
 }
 
 // askForRoots parks nothing: the call has not begun, and its retry brings all that it needs.
 func askForRoots(m *wire.Message) *upstream.Reply {
-	requests := wire.Object{wire.RootsKey: inputRequest(methodRoots, nil)}
-	return upstream.Answered(wire.NewResult(m.ID, wire.Object{"resultType": wire.String(inputRequired), "inputRequests": requests.Value()}.Value()))
+	return upstream.Answered(shape.AskFor(m, wire.Object{wire.RootsKey: shape.InputRequest(shape.Roots, nil)}, nil))
 }
 
 // rootsIn returns a retry's answer to askForRoots, or nil.
@@ -58,17 +58,7 @@ func canonicalRoots(result wire.Value) (wire.Value, error) {
 // claim reports whether the session can serve a call with these roots. The first
 // roots that come are the session's for good, unless all of a user's clients share it.
 func (s *session) claim(roots wire.Value) bool {
-	if roots == nil || s.key.conversation != nil {
-		return true
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	differs := s.roots != nil && !bytes.Equal(s.roots, roots)
-	if differs && !s.key.bridge.opts.ShareByUser {
-		return false
-	}
-	s.roots, s.rootsOwed = roots, s.rootsOwed || differs
-	return true
+	return roots == nil || s.key.client != nil || s.board.setRoots(roots, s.ShareByUser)
 }
 
 // supplyRoots readies the server for a call. It reports false if the server waits
@@ -76,25 +66,18 @@ func (s *session) claim(roots wire.Value) bool {
 func (s *session) supplyRoots(ctx context.Context, roots wire.Value) (ready bool) {
 	s.supplying.Lock()
 	defer s.supplying.Unlock()
-	s.mu.Lock()
-	owed := s.rootsOwed
-	s.rootsOwed = false
-	s.mu.Unlock()
-	if owed {
-		s.announceRoots(ctx)
+	if s.board.takeRootsOwed() {
+		s.RootsChanged(ctx)
 	}
-	if s.unsettled.Swap(false) {
+	if !s.settled.Swap(true) {
 		s.settle(ctx)
 	}
-
 	waiting := false
-	s.mu.Lock()
-	answerable := s.takeQuestions(func(q *question) bool {
-		open := q.message.Method == methodRoots && q.carrier == nil
+	answerable := s.board.take(func(q *question) bool {
+		open := q.isForRoots() && q.carrier == nil
 		waiting = waiting || open
 		return open && roots != nil
 	})
-	s.mu.Unlock()
 	for _, q := range answerable {
 		s.post(ctx, wire.NewResult(q.message.ID, roots), q.target)
 	}
@@ -104,10 +87,12 @@ func (s *session) supplyRoots(ctx context.Context, roots wire.Value) (ready bool
 	return !waiting || roots != nil
 }
 
-// announceRoots has the server ask for roots again.
-func (s *session) announceRoots(ctx context.Context) {
-	s.post(ctx, wire.NewRequest(nil, wire.NotifyRootsChanged, nil), "")
-	s.unsettled.Store(true)
+// RootsChanged has the server ask for roots again.
+func (s *session) RootsChanged(ctx context.Context) {
+	if s.isOpen() {
+		s.post(ctx, wire.NewRequest(nil, wire.NotifyRootsChanged, nil), "")
+		s.settled.Store(false)
+	}
 }
 
 // settle goes on if its caller leaves, since the next call relies on it too.
@@ -116,6 +101,6 @@ func (s *session) settle(ctx context.Context) {
 	defer cancel()
 	for range settleTrips {
 		_ = s.ask(ctx, wire.MethodPing, nil) // even a refusal has been a turn
-		sleep(ctx, settlePause)
+		backoff.Sleep(ctx, settlePause)
 	}
 }

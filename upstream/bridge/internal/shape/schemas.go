@@ -1,4 +1,4 @@
-package bridge
+package shape
 
 import (
 	"bytes"
@@ -11,8 +11,8 @@ import (
 // The TypeScript SDK 1.x refuses a whole list over one schema that is valid JSON
 // Schema, but is not an object where it expects one.
 
-// withLegacySchemas mends the list that a server gives a legacy client itself.
-func withLegacySchemas(reply *upstream.Reply) (*upstream.Reply, error) {
+// WithLegacySchemas mends the list that a server gives a legacy client itself.
+func WithLegacySchemas(reply *upstream.Reply) (*upstream.Reply, error) {
 	err := reply.Edit(func(m *wire.Message) *wire.Message {
 		if result := editTools(m.Result, withObjectProperties); !bytes.Equal(result, m.Result) {
 			return m.With(result, "result")

@@ -1,17 +1,20 @@
-package bridge
+// Package shape gives a message of one era the shape that it has in the other. It holds no state.
+package shape
 
 import (
 	"slices"
+	"strings"
 
 	"mcp-gateway/internal/wire"
 )
 
+// The requests of a legacy server, and the result that carries them in the modern era.
 const (
-	methodElicit = "elicitation/create"
+	Elicit       = "elicitation/create"
 	methodSample = "sampling/createMessage"
-	methodRoots  = "roots/list"
+	Roots        = "roots/list"
 
-	inputRequired  = "input_required"
+	InputRequired  = "input_required"
 	tasksExtension = "io.modelcontextprotocol/tasks"
 
 	// Legacy error codes that the modern protocol has dropped.
@@ -19,34 +22,34 @@ const (
 	codeURLRequired      = -32042
 )
 
-// capabilityFor names the client capability that a server's request needs, or is
+// CapabilityFor names the client capability that a server's request needs, or is
 // "" if the request is none that input_required can carry.
-func capabilityFor(method string) string {
-	return map[string]string{methodElicit: "elicitation", methodSample: "sampling", methodRoots: "roots"}[method]
+func CapabilityFor(method string) string {
+	return map[string]string{Elicit: "elicitation", methodSample: "sampling", Roots: "roots"}[method]
 }
 
-// takesInput reports whether a method may be answered with input_required.
-func takesInput(method string) bool {
+// TakesInput reports whether a method may be answered with input_required.
+func TakesInput(method string) bool {
 	return method == wire.MethodCallTool || method == wire.MethodGetPrompt || method == wire.MethodReadResource
 }
 
-// crossing returns the capabilities that hold in the other era too. Tasks do
+// Portable returns the capabilities that hold in the other era too. Tasks do
 // not: the two eras' kinds have little but the name in common.
-func crossing(capabilities wire.Value) wire.Value {
+func Portable(capabilities wire.Value) wire.Value {
 	if !capabilities.IsObject() {
 		return wire.EmptyObject()
 	}
 	return capabilities.Without("tasks").Without("extensions", tasksExtension)
 }
 
-// severity orders the log levels, and is -1 for anything else.
-func severity(level wire.Value) int {
+// Severity orders the log levels, and is -1 for anything else.
+func Severity(level wire.Value) int {
 	return slices.Index([]string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}, level.Str())
 }
 
-// legacyAnswer returns a modern server's final response as a legacy client expects
+// LegacyAnswer returns a modern server's final response as a legacy client expects
 // it. ttlMs and cacheScope stay: such a client ignores them, and the cache does not.
-func legacyAnswer(answer, request *wire.Message) *wire.Message {
+func LegacyAnswer(answer, request *wire.Message) *wire.Message {
 	raw := answer.Raw.With(request.ID, "id")
 	if answer.Error != nil {
 		if request.Method == wire.MethodReadResource && answer.ErrorCode() == wire.CodeInvalidParams {
@@ -57,7 +60,7 @@ func legacyAnswer(answer, request *wire.Message) *wire.Message {
 		}
 		return wire.Read(raw)
 	}
-	result := withoutMeta(answer.Result.Without("resultType"), wire.MetaServerInfo)
+	result := WithoutMeta(answer.Result.Without("resultType"), wire.MetaServerInfo)
 	switch request.Method {
 	case wire.MethodListTools:
 		result = editTools(result, func(tool wire.Value) wire.Value { return withObjectProperties(withObjectOutput(tool)) })
@@ -79,8 +82,8 @@ func withObjectContent(result wire.Value) wire.Value {
 	return result.Without("structuredContent")
 }
 
-// withoutMeta removes keys of an object's _meta, and _meta if that leaves it empty.
-func withoutMeta(object wire.Value, keys ...string) wire.Value {
+// WithoutMeta removes keys of an object's _meta, and _meta if that leaves it empty.
+func WithoutMeta(object wire.Value, keys ...string) wire.Value {
 	meta := object.Get("_meta")
 	for _, key := range keys {
 		meta = meta.Without(key)
@@ -91,8 +94,8 @@ func withoutMeta(object wire.Value, keys ...string) wire.Value {
 	return object.Without("_meta")
 }
 
-// modernAnswer returns a legacy server's response as a modern client expects it.
-func modernAnswer(answer, request *wire.Message, serverInfo wire.Value) *wire.Message {
+// ModernAnswer returns a legacy server's response as a modern client expects it.
+func ModernAnswer(answer, request *wire.Message, serverInfo wire.Value) *wire.Message {
 	raw := answer.Raw.With(request.ID, "id")
 	switch answer.ErrorCode() {
 	case codeResourceNotFound:
@@ -126,12 +129,12 @@ func urlRequired(answer, request *wire.Message) *wire.Message {
 	}
 	visits, declined := wire.Object{}, false
 	for params := range answer.Error.Get("data", "elicitations").Elements() {
-		visits["visit-"+string(wire.Int(int64(len(visits))))] = inputRequest(methodElicit, params)
+		visits["visit-"+string(wire.Int(int64(len(visits))))] = InputRequest(Elicit, params)
 	}
-	askable := len(visits) > 0 && takesInput(request.Method)
+	askable := len(visits) > 0 && TakesInput(request.Method)
 	for key, response := range request.Params.Get("inputResponses").Members() {
 		if key == wire.RootsKey { // the retry has to find the same session
-			visits[key] = inputRequest(methodRoots, nil)
+			visits[key] = InputRequest(Roots, nil)
 		} else if response.Get("action").Str() != "accept" {
 			declined = true
 		}
@@ -139,10 +142,35 @@ func urlRequired(answer, request *wire.Message) *wire.Message {
 	if declined || !askable {
 		return answer.With(wire.Int(wire.CodeInternalError), "error", "code")
 	}
-	return wire.NewResult(request.ID, wire.Object{"resultType": wire.String(inputRequired), "inputRequests": visits.Value()}.Value())
+	return AskFor(request, visits, nil)
 }
 
-func inputRequest(method string, params wire.Value) wire.Value {
-	params = withoutMeta(params.Or(wire.EmptyObject()).Without("elicitationId"), wire.MetaProgressToken)
+// AskFor returns the input_required result for a request. state may be nil.
+func AskFor(request *wire.Message, inputs wire.Object, state wire.Value) *wire.Message {
+	return wire.NewResult(request.ID, wire.Object{"resultType": wire.String(InputRequired), "inputRequests": inputs.Value(), "requestState": state}.Value())
+}
+
+// InputRequest is a server's request as an entry of inputRequests.
+func InputRequest(method string, params wire.Value) wire.Value {
+	params = WithoutMeta(params.Or(wire.EmptyObject()).Without("elicitationId"), wire.MetaProgressToken)
 	return wire.Object{"method": wire.String(method), "params": params}.Value()
+}
+
+// IsAboutSession covers the methods that exist in only one era, or differ in each.
+func IsAboutSession(method string) bool {
+	switch method {
+	case wire.MethodInitialize, wire.MethodPing, wire.MethodSetLevel, wire.MethodSubscribe, wire.MethodUnsubscribe:
+		return true
+	}
+	return method == wire.MethodDiscover || method == wire.MethodListen || strings.HasPrefix(method, "tasks/")
+}
+
+// MethodNotFound answers such a method in the era that lacks it.
+func MethodNotFound(m *wire.Message) *wire.Message {
+	return wire.NewError(m.ID, wire.CodeMethodNotFound, "the method "+wire.Quote(m.Method)+" is not part of this protocol version here", nil)
+}
+
+// SameID compares ids, however their strings are escaped.
+func SameID(a, b wire.Value) bool {
+	return string(a) == string(b) || a.IsString() && b.IsString() && a.Str() == b.Str()
 }

@@ -1,14 +1,17 @@
-package bridge
+package tomodern
 
 import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/peer/resume"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/held"
+	"mcp-gateway/upstream/bridge/internal/shape"
 )
 
 const (
@@ -23,14 +26,12 @@ const (
 // rounds is one legacy call to a modern server: a request for each time that the
 // server needs input, with the questions put to the client in between.
 type rounds struct {
-	toModern
+	visit
 
-	req          *upstream.Request
-	conversation *conversation
-	level        wire.Value
-	cancel       context.CancelCauseFunc
+	level  wire.Value
+	cancel context.CancelCauseFunc
 	// head is that of the latest reply. It belongs to the goroutine in run.
-	head head
+	head shape.Head
 	// steps go to the client, until gone is closed.
 	steps chan step
 	gone  chan struct{}
@@ -38,28 +39,25 @@ type rounds struct {
 
 type step struct {
 	message *wire.Message
-	head    head
+	head    shape.Head
 	err     error
 }
 
 // call runs in a goroutine of its own, because in the legacy protocol a
 // disconnect is no cancellation, while closing a modern request is.
-func (t toModern) call(ctx context.Context, req *upstream.Request, c *conversation, release func()) (*upstream.Reply, error) {
-	running, cancel := t.detach(ctx)
-	r := &rounds{toModern: t, req: req, conversation: c, cancel: cancel, steps: make(chan step), gone: make(chan struct{})}
+func (v visit) call(ctx context.Context) (*upstream.Reply, error) {
+	running, cancel := held.Detach(ctx, v.BridgeLife)
+	r := &rounds{visit: v, cancel: cancel, steps: make(chan step), gone: make(chan struct{})}
 	var err error
-	if r.level, err = c.begin(r); err != nil {
+	if r.level, err = v.begin(r); err != nil {
 		cancel(nil)
-		release()
 		return nil, err
 	}
 	go func() {
-		defer release()
-		defer c.finish(r)
+		defer v.finish(r)
 		defer cancel(nil)
-		defer context.AfterFunc(c.ctx, func() { cancel(context.Cause(c.ctx)) })()
-		answer, err := r.run(running)
-		r.emit(answer, err)
+		defer context.AfterFunc(v.Life, func() { cancel(context.Cause(v.Life)) })()
+		r.emit(r.run(running))
 	}()
 
 	first := r.next(ctx)
@@ -71,7 +69,7 @@ func (t toModern) call(ctx context.Context, req *upstream.Request, c *conversati
 		r.leave(ctx, running)
 		return nil, first.err
 	default:
-		reply = first.head.reply(first.message, func() (*wire.Message, error) {
+		reply = first.head.Reply(first.message, func() (*wire.Message, error) {
 			s := r.next(ctx)
 			return s.message, s.err
 		}, upstream.Answered)
@@ -98,7 +96,7 @@ func (r *rounds) leave(ctx, running context.Context) {
 	if running.Err() != nil {
 		return
 	}
-	if err := charge(running, r.req); err != nil {
+	if err := held.Charge(running, r.req); err != nil {
 		r.cancel(err)
 	}
 	abandon := time.AfterFunc(abandonAfter, func() { r.cancel(nil) })
@@ -119,8 +117,8 @@ func (r *rounds) run(ctx context.Context) (*wire.Message, error) {
 		if err != nil {
 			return nil, err
 		}
-		if answer.Error != nil || answer.ResultType() != inputRequired {
-			return legacyAnswer(answer, original), nil
+		if answer.Error != nil || answer.ResultType() != shape.InputRequired {
+			return shape.LegacyAnswer(answer, original), nil
 		}
 		responses, err := r.ask(ctx, answer.Result.Get("inputRequests"))
 		if refused, ok := errors.AsType[inputError](err); ok {
@@ -135,7 +133,7 @@ func (r *rounds) run(ctx context.Context) (*wire.Message, error) {
 		if state := answer.Result.Get("requestState"); !state.IsNothing() {
 			params = params.With(state, "requestState")
 		}
-		m = wire.Read(original.Raw.With(params, "params").With(wire.String(ownIDPrefix+rand.Text()[:10]), "id"))
+		m = wire.Read(original.Raw.With(params, "params").With(wire.String("mcp-gateway-"+rand.Text()[:10]), "id"))
 	}
 	return nil, wire.ReasonUpstreamFailed.Refuse("the upstream still needs input after %d rounds", maxRounds)
 }
@@ -143,8 +141,8 @@ func (r *rounds) run(ctx context.Context) (*wire.Message, error) {
 // exchange sends one round. If the server finds the Mcp-Param headers wrong, it
 // has not run the call, which goes again with those of a newer tool list.
 func (r *rounds) exchange(ctx context.Context, m *wire.Message) (*wire.Message, error) {
-	began, tools, via := time.Now(), r.wiring.Load().tools, upstream.Func(r.sendModern)
-	req := modernRequest(r.req, r.conversation.client, m, r.level)
+	began, tools, via := time.Now(), r.Tools(), r.Modern
+	req := modernRequest(r.req, r.client, m, r.level)
 	if m.Method != wire.MethodCallTool {
 		return r.send(ctx, req)
 	}
@@ -167,22 +165,17 @@ func (r *rounds) exchange(ctx context.Context, m *wire.Message) (*wire.Message, 
 
 // send relays the notifications of a request, and returns its response.
 func (r *rounds) send(ctx context.Context, req *upstream.Request) (*wire.Message, error) {
-	reply, err := r.sendModern(ctx, req)
+	reply, err := r.Modern.Send(ctx, req)
 	if err != nil {
 		return nil, err
 	}
 	defer reply.Close()
-	r.head = headOf(reply)
-	for next := reply.Messages(); ; {
-		switch m, err := next(); {
-		case errors.Is(err, io.EOF):
-			return nil, upstream.Unanswered()
-		case err != nil || m.Kind == wire.Response:
-			return m, err
-		case m.Kind == wire.Notification:
+	r.head = shape.HeadOf(reply)
+	return (&resume.Reader{See: func(m *wire.Message, _ string) {
+		if m.Kind == wire.Notification {
 			r.emit(m, nil)
 		}
-	}
+	}}).Answer(ctx, reply)
 }
 
 // inputError says why the client gave no input. It answers the call.
@@ -199,21 +192,21 @@ func (r *rounds) ask(ctx context.Context, requests wire.Value) (wire.Value, erro
 		}
 	}()
 	for key, request := range requests.Members() {
-		id, method, params := ownIDPrefix+"input-"+rand.Text(), request.Get("method").Str(), request.Get("params")
-		switch capability := capabilityFor(method); {
+		id, method, params := questionPrefix+rand.Text(), request.Get("method").Str(), request.Get("params")
+		switch capability := shape.CapabilityFor(method); {
 		case len(open) == maxQuestions:
 			return nil, wire.ReasonUpstreamFailed.Refuse("the upstream asks over %d things at once", maxQuestions)
-		case capability == "" || r.conversation.client.Capabilities.Get(capability) == nil:
+		case capability == "" || r.client.Capabilities.Get(capability) == nil:
 			return nil, inputError("the server needs " + wire.Quote(method) + ", which this client did not declare in initialize")
-		case method == methodElicit && params.Get("mode").Str() == "url":
+		case method == shape.Elicit && params.Get("mode").Str() == "url":
 			params = params.With(wire.String(id), "elicitationId")
 		}
 		open[id] = key
-		defer r.conversation.expect(id, answers)()
+		defer r.expect(id, answers)()
 		r.emit(wire.NewRequest(wire.String(id), method, params.Or(nil)), nil)
 	}
 	if len(open) == 0 {
-		sleep(ctx, idleRound)
+		backoff.Sleep(ctx, idleRound)
 		return nil, context.Cause(ctx)
 	}
 	return r.collect(ctx, answers, open)
@@ -221,7 +214,7 @@ func (r *rounds) ask(ctx context.Context, requests wire.Value) (wire.Value, erro
 
 // collect takes each answered question out of open.
 func (r *rounds) collect(ctx context.Context, answers <-chan *wire.Message, open map[string]string) (wire.Value, error) {
-	patience := r.opts.Store.limits.Load().InputTimeout
+	patience := r.Store.conversations.Limits.Load().InputTimeout
 	timeout, responses := time.After(patience), wire.Object{}
 	for len(open) > 0 {
 		select {

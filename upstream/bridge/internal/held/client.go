@@ -1,0 +1,112 @@
+package held
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mcp-gateway/internal/wire"
+)
+
+// Session is one that the gateway holds on a legacy server, for a Client.
+type Session interface {
+	IsProcess() bool
+	RootsChanged(ctx context.Context)
+	End()
+}
+
+// Visit is a way in which a client is present.
+type Visit uint8
+
+// Few clients say that they are leaving. The sign is that a stream which one kept open has closed.
+const (
+	// Request says nothing by its end.
+	Request Visit = iota
+	// Stream is a legacy GET. Its client may come back, and loses only processes meanwhile.
+	Stream
+	// Lifeline is a stream that lasts as long as the client's process.
+	Lifeline
+)
+
+// Client is one legacy client or one connect process. It owns that client's sessions.
+type Client struct {
+	// Life ends with the error that the client's later requests get.
+	Life   context.Context //nolint:containedctx // it spans the client's requests
+	stop   context.CancelCauseFunc
+	limits *atomic.Pointer[Limits]
+	// ending makes all who end the client wait until its sessions are gone.
+	ending sync.Once
+
+	mu       sync.Mutex
+	visits   int
+	surest   Visit // of those so far
+	linger   *time.Timer
+	sessions map[Session]bool
+}
+
+// NewClient makes a client that holds nothing yet.
+func NewClient(limits *atomic.Pointer[Limits]) *Client {
+	c := &Client{limits: limits, sessions: map[Session]bool{}}
+	c.Life, c.stop = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Enter counts the client as present until leave is called.
+func (c *Client) Enter(kind Visit) (leave func()) {
+	c.change(func() { c.visits, c.surest = c.visits+1, max(c.surest, kind) })
+	return func() { c.change(func() { c.visits-- }) }
+}
+
+// Hold has a session end with the client, until forget is called.
+func (c *Client) Hold(s Session) (forget func()) {
+	c.change(func() { c.sessions[s] = true })
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.sessions, s)
+	}
+}
+
+// change starts the wait for an absent client again.
+func (c *Client) change(edit func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if edit(); c.linger != nil {
+		c.linger.Stop()
+	}
+	if surest := c.surest; surest != Request && c.visits == 0 {
+		c.linger = time.AfterFunc(c.limits.Load().Linger, func() {
+			if surest == Lifeline || slices.ContainsFunc(c.Sessions(), Session.IsProcess) {
+				c.EndIfAbsent()
+			}
+		})
+	}
+}
+
+// Sessions returns those that the client holds.
+func (c *Client) Sessions() []Session {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.sessions))
+}
+
+// EndIfAbsent ends a client that seems to have left.
+func (c *Client) EndIfAbsent() {
+	c.mu.Lock()
+	absent := c.surest != Request && c.visits == 0
+	c.mu.Unlock()
+	if absent {
+		c.End()
+	}
+}
+
+// End returns when the client's sessions have ended on their servers.
+func (c *Client) End() {
+	c.ending.Do(func() {
+		c.stop(wire.ReasonUnknownSession.Refuse("the session has ended: send initialize again"))
+		EndAll(c.Sessions())
+	})
+}

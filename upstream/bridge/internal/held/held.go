@@ -1,0 +1,53 @@
+// Package held has what both directions of a bridge keep between requests: tables
+// of things that end when idle, and the clients that those things belong to.
+package held
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// Limits bound what is held.
+type Limits struct {
+	// IdleTimeout ends a session that has no request and no stream.
+	IdleTimeout time.Duration
+	// InputTimeout is how long a call waits for the client's input.
+	InputTimeout time.Duration
+	// Linger is how long a launched server outlasts a client that has left.
+	Linger time.Duration
+	// Sessions bounds the clients' sessions, the servers' and the parked calls, each.
+	Sessions int
+}
+
+// Detach returns a context with ctx's trace, which ends with life and not with ctx.
+func Detach(ctx, life context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	forget := context.AfterFunc(life, func() { cancel(context.Cause(life)) })
+	return ctx, func(reason error) {
+		forget()
+		cancel(reason)
+	}
+}
+
+// Charge counts a call that outlives its request against the bytes that the gateway
+// may hold, until ctx ends. Its overhead is what bounds the number of small calls.
+func Charge(ctx context.Context, req *upstream.Request) error {
+	const overhead = 32 << 10
+	lease := &wire.Lease{Budget: req.Limits.Budget}
+	err := lease.Grow(overhead + 2*len(req.Message.Raw)) // it is held in both eras' forms
+	context.AfterFunc(ctx, lease.Release)
+	return err
+}
+
+// EndAll ends things side by side, and waits for them.
+func EndAll[T interface{ End() }](things []T) {
+	var ending sync.WaitGroup
+	for _, thing := range things {
+		ending.Go(thing.End)
+	}
+	ending.Wait()
+}

@@ -1,0 +1,54 @@
+package shape
+
+import (
+	"io"
+	"net/http"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// Head is what a translated reply keeps of the server's own.
+type Head struct {
+	Status           int
+	Header           http.Header
+	Upstream, Target string
+}
+
+// HeadOf returns a reply's head.
+func HeadOf(reply *upstream.Reply) Head {
+	return Head{reply.Status, reply.Header, reply.Upstream, reply.Target}
+}
+
+// Reply is JSON if first is the response, and else a stream that next continues.
+func (h Head) Reply(first *wire.Message, next func() (*wire.Message, error), answered func(*wire.Message) *upstream.Reply) *upstream.Reply {
+	reply := answered(first)
+	if h.Status > http.StatusBadRequest && h.Status != http.StatusNotFound { // these mean the same in either era
+		reply.Status = h.Status
+	}
+	if first.Kind != wire.Response {
+		ended := false
+		reply = upstream.Streamed(func() (event wire.Event, err error) {
+			m := first
+			if first = nil; ended {
+				return event, io.EOF
+			} else if m == nil {
+				if m, err = next(); err != nil {
+					return event, err
+				}
+			}
+			ended = m.Kind == wire.Response
+			return wire.MessageEvent(m), nil
+		})
+	}
+	reply.Header, reply.Upstream, reply.Target = h.Header, h.Upstream, h.Target
+	return reply
+}
+
+// IsUnrun reports whether the outcome of a Send proves that the call did not run.
+func IsUnrun(reply *upstream.Reply, err error) bool {
+	if err != nil {
+		return wire.AsRefusal(err).Unsent || wire.HasReason(err, wire.ReasonUnknownSession)
+	}
+	return reply.Message != nil && (reply.Message.ErrorCode() == wire.CodeHeaderMismatch || reply.Message.ErrorCode() == wire.CodeUnsupportedVersion)
+}

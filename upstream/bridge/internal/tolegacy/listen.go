@@ -1,0 +1,165 @@
+package tolegacy
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/base/queue"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/shape"
+)
+
+// maxResources bounds those that one listen follows.
+const maxResources = 1024
+
+// subscriptions are a session's listeners, and the resources that they follow.
+type subscriptions struct {
+	listeners sync.Map // the wire.Filter that each *queue.Queue was granted
+
+	// changing is held across the round trips that keep followers true.
+	changing  sync.Mutex
+	followers map[string]int
+}
+
+func (s *subscriptions) notify(m *wire.Message) {
+	for messages, granted := range s.listeners.Range {
+		if granted.(wire.Filter).Admits(m) {
+			messages.(*queue.Queue).Push(m)
+		}
+	}
+}
+
+// follow adds a follower of a resource, or takes one away. Only the first and the last reach the server.
+func (s *session) follow(ctx context.Context, uri string, change int) (err error) {
+	subs := &s.subscriptions
+	subs.changing.Lock()
+	defer subs.changing.Unlock()
+	switch params := (wire.Object{"uri": wire.String(uri)}); {
+	case subs.followers[uri]+change == 0:
+		delete(subs.followers, uri)
+		ctx, cancel := context.WithTimeout(ctx, noticeTimeout)
+		defer cancel()
+		return s.ask(ctx, wire.MethodUnsubscribe, params)
+	case subs.followers[uri] == 0:
+		err = s.ask(ctx, wire.MethodSubscribe, params)
+	}
+	if subs.followers == nil {
+		subs.followers = map[string]int{}
+	}
+	if err == nil {
+		subs.followers[uri] += change
+	}
+	return err
+}
+
+// listener is a modern client's subscriptions/listen, served from the notifications
+// of a session. If that is lost, it moves to a new one. It belongs to its reader.
+type listener struct {
+	req      *upstream.Request
+	messages *queue.Queue
+	pause    backoff.Backoff
+
+	session *session
+	granted wire.Filter
+	leave   func()
+}
+
+func newListener(req *upstream.Request) *listener {
+	return &listener{req: req, messages: queue.New(backlogBytes, req.Limits.Budget), pause: backoff.Backoff{Min: 100 * time.Millisecond, Max: 30 * time.Second}}
+}
+
+func (s *session) listen(ctx context.Context, req *upstream.Request, release func()) (*upstream.Reply, error) {
+	l := newListener(req)
+	if err := l.subscribe(ctx, s, release); err != nil {
+		return nil, err
+	}
+	return l.reply(ctx, s.target), nil
+}
+
+func (l *listener) reply(ctx context.Context, target string) *upstream.Reply {
+	reply := shape.Head{Target: target}.Reply(l.granted.Acknowledgement(l.req.Message.ID), func() (*wire.Message, error) { return l.next(ctx) }, upstream.Answered)
+	reply.OnClose(func() {
+		l.leave()
+		l.messages.Discard()
+	})
+	return reply
+}
+
+// subscribe joins a session for what the client wants and the server has.
+func (l *listener) subscribe(ctx context.Context, s *session, release func()) error {
+	wanted, has := wire.FilterOf(l.req.Message), s.capabilities()
+	if len(wanted.Resources) > maxResources {
+		release()
+		return wire.ReasonInvalidParams.Refuse("a listen on a legacy server may name at most %d resources", maxResources)
+	}
+	if !has.Get("resources", "subscribe").IsTrue() {
+		wanted.Resources = nil
+	}
+	granted := wanted.Intersect(wire.Filter{
+		ToolsChanged:     has.Get("tools", "listChanged").IsTrue(),
+		PromptsChanged:   has.Get("prompts", "listChanged").IsTrue(),
+		ResourcesChanged: has.Get("resources", "listChanged").IsTrue(),
+	})
+	for _, uri := range wanted.Resources {
+		err := s.follow(ctx, uri, +1)
+		if _, refused := errors.AsType[*upstream.ServerError](err); err != nil && !refused {
+			l.join(s, granted, release)
+			l.leave()
+			return err
+		} else if err == nil {
+			granted.Resources = append(granted.Resources, uri)
+		}
+	}
+	l.join(s, granted, release)
+	return nil
+}
+
+func (l *listener) join(s *session, granted wire.Filter, release func()) {
+	l.session, l.granted = s, granted
+	s.subscriptions.listeners.Store(l.messages, granted)
+	l.leave = sync.OnceFunc(func() {
+		s.subscriptions.listeners.Delete(l.messages)
+		go func() {
+			defer release()
+			for _, uri := range granted.Resources {
+				_ = s.follow(s.ctx, uri, -1) // updates that still come reach no listener
+			}
+		}()
+	})
+}
+
+func (l *listener) next(ctx context.Context) (*wire.Message, error) {
+	for {
+		if m, _ := l.messages.Take(); m != nil {
+			return m.ForSubscription(l.req.Message.ID), nil
+		}
+		select {
+		case <-l.messages.Bell():
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-l.session.ctx.Done():
+			if l.leave(); !errors.Is(context.Cause(l.session.ctx), ErrSessionLost) || !l.move(ctx) {
+				return wire.NewListenResult(l.req.Message.ID), context.Cause(ctx)
+			}
+			l.granted.Announce(l.messages.Push)
+		}
+	}
+}
+
+// move gives up if the server has become modern, so that the client listens anew.
+func (l *listener) move(ctx context.Context) bool {
+	for t := l.session.Translator; l.pause.Wait(ctx) && t.Life.Err() == nil && t.IsLegacy(ctx, l.req); {
+		switch s, release, err := t.session(ctx, l.req, nil); {
+		case err != nil:
+		case s.await(ctx) != nil:
+			release()
+		case l.subscribe(ctx, s, release) == nil:
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,317 @@
+package tolegacy
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/peer/resume"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/held"
+	"mcp-gateway/upstream/bridge/internal/shape"
+)
+
+const (
+	// noticeTimeout bounds a message to a server that no caller waits for.
+	noticeTimeout = 5 * time.Second
+	// streamPatience is how long the handshake waits for the GET stream.
+	streamPatience = time.Second
+)
+
+// session is one that the gateway holds on a legacy server, for one client.
+type session struct {
+	*Translator
+
+	key  sessionKey
+	ctx  context.Context //nolint:containedctx // it spans the caller's requests
+	stop context.CancelCauseFunc
+	// base has the headers and the token of the caller's latest request.
+	base atomic.Pointer[upstream.Request]
+	// shown is served until the session is open, if there is one.
+	shown *preview
+
+	board         switchboard
+	subscriptions subscriptions
+	// supplying is held while roots reach the server.
+	supplying sync.Mutex
+
+	// These are settled when opened is closed.
+	opened      chan struct{}
+	err         error
+	id          *upstream.Session // nil if the server keeps no sessions
+	target      string
+	version     string
+	initialized wire.Value // the result of initialize
+
+	starting     atomic.Bool // the handshake has begun
+	mute         atomic.Bool // the server has no stream for its notifications
+	verbose      atomic.Bool // it has been asked for all its log messages
+	keepsStreams atomic.Bool // its last stream stayed open after the answer
+	settled      atomic.Bool // it has had time to ask for roots
+}
+
+// guardedError is a server's refusal of the sender, which the client should see as it is.
+type guardedError struct {
+	head   shape.Head
+	answer *wire.Message
+}
+
+func (e *guardedError) Error() string {
+	return fmt.Sprintf("the server answered initialize with %d", e.head.Status)
+}
+
+// openSession shakes hands in the background, so that a caller who gives up on a
+// slow server does not make the next one start again.
+func openSession(ctx context.Context, key sessionKey, req *upstream.Request, capabilities, roots wire.Value) *session {
+	t := key.translator
+	s := &session{Translator: t, key: key, shown: t.preview.Load(), board: switchboard{offered: capabilities}, opened: make(chan struct{})}
+	s.ctx, s.stop = held.Detach(context.Background(), t.Life)
+	s.base.Store(baseOf(req))
+	if s.claim(roots); key.client != nil {
+		context.AfterFunc(s.ctx, key.client.Hold(s))
+	}
+	if t.ShareByUser && capabilities.Get("roots") != nil {
+		capabilities = capabilities.With(wire.Bool(true), "roots", "listChanged")
+	}
+	params := upstream.InitializeParams(capabilities)
+	if info := req.Message.Meta.Get(wire.MetaClientInfo); info.Get("name").IsString() && info.Get("version").IsString() {
+		params = params.With(info, "clientInfo")
+	}
+	go s.open(ctx, params)
+	return s
+}
+
+func (s *session) open(ctx context.Context, params wire.Value) {
+	ctx, cancel := held.Detach(ctx, s.ctx)
+	defer cancel(nil)
+	if s.Stdio {
+		s.endAbandoned()
+	}
+	s.starting.Store(true)
+	began := time.Now()
+	var changed wire.Filter
+	if s.err = s.handshake(ctx, params); s.err == nil {
+		changed = s.renewPreview(ctx, time.Since(began))
+	}
+	if s.err == nil && s.key.client != nil {
+		s.err = context.Cause(s.key.client.Life)
+	}
+	if s.err != nil {
+		s.Store.sessions.Forget(s.key, s)
+		defer s.End()
+	}
+	close(s.opened)
+	changed.Announce(s.subscriptions.notify)
+}
+
+// endAbandoned ends the processes that the subject's absent clients hold on this
+// upstream, since one may still have a lock that the next one needs.
+func (s *session) endAbandoned() {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		for _, other := range s.Store.sessions.Find(func(key sessionKey) bool { return key.translator == s.Translator && key.owner == s.key.owner }) {
+			if c := other.key.client; c != nil && c != s.key.client {
+				c.EndIfAbsent()
+			}
+		}
+	}()
+	select {
+	case <-ended:
+	case <-s.ctx.Done():
+	}
+}
+
+func (s *session) handshake(ctx context.Context, params wire.Value) error {
+	refused := func(cause error) error {
+		return wire.ReasonUpstreamFailed.Refuse("the upstream did not open a legacy session").Because(fmt.Errorf("%w: %w", ErrNoHandshake, cause)).BeforeSending()
+	}
+	reply, err := upstream.Ask(ctx, s.Server, s.request(wire.NewRequest(s.Store.newID(), wire.MethodInitialize, params)))
+	if err != nil {
+		return err
+	}
+	answer := reply.Message
+	switch s.id, s.target = reply.Session, reply.Target; {
+	case upstream.IsGuarded(reply.Status):
+		return &guardedError{shape.HeadOf(reply), answer}
+	case answer.Error != nil:
+		return refused(&upstream.ServerError{Status: reply.Status, Answer: answer})
+	}
+	s.initialized, s.version = answer.Result, answer.Result.Get("protocolVersion").Str()
+	if !wire.IsLegacyVersion(s.version) {
+		return refused(fmt.Errorf("it chose the version %s", wire.Quote(s.version)))
+	}
+
+	// The stream comes first, since a server may ask for roots as soon as it is initialized.
+	listening, tried := context.WithCancel(ctx)
+	go s.watch(tried)
+	backoff.Sleep(listening, streamPatience)
+	if reply, err = s.Server.Send(ctx, s.request(wire.NewRequest(nil, wire.NotifyInitialized, nil))); err != nil {
+		return refused(fmt.Errorf("%s failed: %w", wire.NotifyInitialized, err))
+	}
+	if reply.Close(); reply.Status >= http.StatusBadRequest {
+		return refused(fmt.Errorf("it answered %s with %d", wire.NotifyInitialized, reply.Status))
+	}
+	return nil
+}
+
+// watch keeps the GET stream open. A refusal means that the server has none or, if
+// it had one, that it has forgotten the session.
+func (s *session) watch(tried func()) {
+	defer tried()
+	worked := false
+	_ = s.reader(nil).Watch(s.ctx, func(err error) bool {
+		if worked = worked || err == nil; !resume.IsRefused(err) {
+			tried()
+		}
+		return !worked || err == nil || !wire.AsRefusal(err).Unsent
+	})
+	if s.mute.Store(!worked); worked && s.ctx.Err() == nil {
+		s.lose()
+	}
+}
+
+// reader dispatches a stream's messages. from is the call whose stream it is, if any.
+func (s *session) reader(from *call) *resume.Reader {
+	return &resume.Reader{
+		Server: s.Server,
+		Get:    func() *upstream.Request { return s.bodiless(http.MethodGet) },
+		See:    func(m *wire.Message, target string) { s.dispatch(m, from, target) },
+	}
+}
+
+func (s *session) dispatch(m *wire.Message, from *call, target string) {
+	switch {
+	case m.Kind == wire.Request:
+		q := &question{key: shape.CapabilityFor(m.Method) + "-" + string(s.Store.newID()), message: m, target: target}
+		if from != nil && !s.OneStream {
+			q.carrier, q.tied = from, true
+		} else if m.Method == shape.Roots { // on a call's own stream, they are input for that call alone
+			s.asksRoots.Store(true)
+		}
+		if answer := s.board.enqueue(q); answer != nil {
+			s.post(s.ctx, answer, target)
+		}
+	case wire.AllLists().Admits(m), m.Method == wire.NotifyResourceUpdated:
+		// A listen brings no roots to say which of the client's sessions is its own.
+		for _, sibling := range s.Store.sessions.Under(s.key) {
+			sibling.subscriptions.notify(m)
+		}
+	default:
+		s.board.notify(m, from)
+	}
+}
+
+// await returns once the session is open, or has failed to.
+func (s *session) await(ctx context.Context) error {
+	select {
+	case <-s.opened:
+		return s.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *session) isOpen() bool {
+	select {
+	case <-s.opened:
+		return s.err == nil
+	default:
+		return false
+	}
+}
+
+// request puts a message into the session.
+func (s *session) request(m *wire.Message) *upstream.Request { return s.requestFor(s.base.Load(), m) }
+
+func (s *session) requestFor(base *upstream.Request, m *wire.Message) *upstream.Request {
+	req := base.Clone()
+	if req.Message, req.Session = m, s.id; s.version != "" {
+		req.Header.Set(wire.HeaderVersion, s.version)
+	}
+	return req
+}
+
+func (s *session) bodiless(verb string) *upstream.Request {
+	req := s.request(nil)
+	req.Verb = verb
+	return req
+}
+
+// post sends a notification or a response. target matters to a server without sessions.
+func (s *session) post(ctx context.Context, m *wire.Message, target string) {
+	req := s.request(m)
+	req.Target = target
+	s.tell(ctx, req)
+}
+
+func (s *session) tell(ctx context.Context, req *upstream.Request) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), noticeTimeout)
+	defer cancel()
+	if reply, err := s.Server.Send(ctx, req); err == nil {
+		reply.Close()
+	} else {
+		s.Log.Debug("a message did not reach the server", "method", req.Method(), "error", err)
+	}
+}
+
+// ask makes a request of the gateway's own, and passes on what else the server says meanwhile.
+func (s *session) ask(ctx context.Context, method string, params wire.Object) error {
+	reply, err := s.Server.Send(ctx, s.request(wire.NewRequest(s.Store.newID(), method, params.Value())))
+	if err != nil {
+		return s.judge(err)
+	}
+	defer reply.Close()
+	answer, err := s.reader(nil).Answer(ctx, reply)
+	if err == nil && answer.Error != nil {
+		return &upstream.ServerError{Status: reply.Status, Answer: answer}
+	}
+	return err
+}
+
+// judge gives up a session that its server has forgotten, or cannot be reached.
+func (s *session) judge(err error) error {
+	if s.id == nil || !shape.IsUnrun(nil, err) {
+		return err
+	}
+	s.lose()
+	return wire.ReasonUpstreamFailed.Refuse("the upstream's session has ended").Because(fmt.Errorf("%w: %w", ErrSessionLost, err)).BeforeSending()
+}
+
+// lose leaves the calls in flight to their own streams.
+func (s *session) lose() {
+	s.Store.sessions.Forget(s.key, s)
+	s.stop(ErrSessionLost)
+	s.OnLost()
+}
+
+// IsProcess implements held.Session.
+func (s *session) IsProcess() bool { return s.Stdio }
+
+// End ends the session on the server too.
+func (s *session) End() {
+	s.finishPreview()
+	s.Store.sessions.Forget(s.key, s)
+	ended := wire.ReasonUpstreamUnavailable.Refuse("the session on the upstream has ended")
+	s.stop(ended)
+	<-s.opened
+	if s.board.cancelCalls(ended); s.id != nil {
+		s.tell(context.Background(), s.bodiless(http.MethodDelete))
+	}
+}
+
+func (s *session) capabilities() wire.Value {
+	capabilities := shape.Portable(s.initialized.Get("capabilities"))
+	if s.mute.Load() {
+		capabilities = capabilities.Without("resources", "subscribe")
+		for _, list := range wire.Lists() {
+			capabilities = capabilities.Without(list.Capability(), "listChanged")
+		}
+	}
+	return capabilities
+}

@@ -1,0 +1,136 @@
+package tolegacy
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mcp-gateway/internal/base/seal"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/held"
+	"mcp-gateway/upstream/bridge/internal/shape"
+)
+
+// maxParked bounds one session's calls that wait for input, so that one caller
+// cannot take all the places.
+const maxParked = 256
+
+// Store holds the sessions and the parked calls of all translators, within one bound.
+type Store struct {
+	// process tells this process's parked calls from another's.
+	process  string
+	lastID   atomic.Int64
+	sessions held.Table[sessionKey, *session]
+
+	mu       sync.Mutex
+	parked   map[int64]parking
+	parkedIn map[*session]int
+}
+
+// parking is a call that waits for its client's retry.
+type parking struct {
+	call   *call
+	expiry *time.Timer
+}
+
+// ticket is what a requestState holds. Its JSON form is a stored format.
+type ticket struct {
+	Process string `json:"r"`
+	Parking int64  `json:"p"`
+	Expires int64  `json:"e"` // in Unix milliseconds
+}
+
+// NewStore makes an empty store.
+func NewStore(limits *atomic.Pointer[held.Limits]) *Store {
+	s := &Store{process: rand.Text()[:12], parked: map[int64]parking{}, parkedIn: map[*session]int{}}
+	s.sessions.Limits = limits
+	return s
+}
+
+func (s *Store) newID() wire.Value { return wire.Int(s.lastID.Add(1)) }
+
+func (s *Store) park(c *call) (ticket, error) {
+	limits, id := s.sessions.Limits.Load(), s.lastID.Add(1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.parked) >= limits.Sessions || s.parkedIn[c.session] == maxParked {
+		return ticket{}, wire.ReasonOverloaded.Refuse("too many calls are waiting for input: at most %d for a caller, and %d in all (sessions.max)",
+			maxParked, limits.Sessions).WithHeader("Retry-After", "1")
+	}
+	if err := c.charge(); err != nil {
+		return ticket{}, err
+	}
+	s.parkedIn[c.session]++
+	s.parked[id] = parking{c, time.AfterFunc(limits.InputTimeout, func() {
+		if s.unpark(id) != nil {
+			c.end("the client gave no input in time")
+		}
+	})}
+	return ticket{s.process, id, time.Now().Add(limits.InputTimeout).UnixMilli()}, nil
+}
+
+// unpark gives a call to the first who asks, and nil to any other.
+func (s *Store) unpark(id int64) *call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p, found := s.parked[id]
+	if !found {
+		return nil
+	}
+	delete(s.parked, id)
+	p.expiry.Stop()
+	if s.parkedIn[p.call.session]--; s.parkedIn[p.call.session] == 0 {
+		delete(s.parkedIn, p.call.session)
+	}
+	return p.call
+}
+
+// binding is what must be the same in a retry.
+func (t *Translator) binding(req *upstream.Request) []string {
+	arguments := sha256.Sum256(req.Message.Args.Or(wire.EmptyObject()).Canonical())
+	return []string{"input", t.Name, req.Endpoint, req.Caller.Owner(), req.Method(), req.Message.Name, string(arguments[:])}
+}
+
+// park returns the input_required result that leaves the call waiting.
+func (a *attachment) park(inputs wire.Object) (*wire.Message, error) {
+	parked, err := a.session.Store.park(a.call)
+	if err != nil {
+		return nil, err
+	}
+	a.parked = true
+	state, err := seal.Seal(a.session.Keys(), parked, a.session.binding(a.req)...)
+	return shape.AskFor(a.req.Message, inputs, wire.String(state)), err
+}
+
+// resume hands a retry's input to the server, and attaches it to the same call.
+func (t *Translator) resume(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	state, ok := seal.Open[ticket](t.Keys(), req.Message.Params.Get("requestState").Str(), t.binding(req)...)
+	switch {
+	case !ok:
+		return nil, wire.ReasonInvalidState.Refuse("requestState was not made for this caller and this call, " +
+			"or by a replica with the same seal_keys; replicas also need client affinity")
+	case time.Now().UnixMilli() >= state.Expires:
+		return nil, wire.ReasonInvalidState.Refuse("requestState has expired (sessions.input_timeout): make the call again")
+	case state.Process != t.Store.process:
+		return nil, wire.ReasonInvalidState.Refuse("the call waits on another replica, or the gateway has restarted: the load balancer needs client affinity")
+	}
+	c := t.Store.unpark(state.Parking)
+	if c == nil {
+		return nil, wire.ReasonInvalidState.Refuse("requestState has been used already")
+	}
+
+	// A question that the retry leaves open is asked again.
+	s, responses := c.session, req.Message.Params.Get("inputResponses")
+	s.base.Store(baseOf(req))
+	for _, q := range s.board.take(func(q *question) bool { return q.carrier == c && responses.Get(q.key).IsObject() }) {
+		if roots, err := canonicalRoots(responses.Get(q.key)); err == nil && q.isForRoots() {
+			s.claim(roots)
+		}
+		s.post(ctx, wire.NewResult(q.message.ID, responses.Get(q.key)), q.target)
+	}
+	return c.serve(ctx, req)
+}

@@ -1,0 +1,220 @@
+package tolegacy
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"sync"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream/bridge/internal/shape"
+)
+
+const maxQuestions = 64
+
+// question is a legacy server's request, on its way to a modern client.
+type question struct {
+	key     string // in inputRequests
+	message *wire.Message
+	target  string
+	// carrier is the call that takes it to the client, or nil until one can.
+	carrier *call
+	// tied means that it came on its own call's stream, and ends with that call.
+	tied bool
+	// asked means that the client has been given it.
+	asked bool
+}
+
+func (q *question) isForRoots() bool { return q.message.Method == shape.Roots && !q.tied }
+
+// line is a call in flight.
+type line struct {
+	call *call
+	// attached means that a request of the client's is waiting on it.
+	attached bool
+}
+
+// switchboard connects what a server says in a session with the calls that can take it to the client.
+type switchboard struct {
+	// offered are the capabilities that the server was told of.
+	offered wire.Value
+
+	mu        sync.Mutex
+	lines     []line // oldest first
+	questions []*question
+	// roots answer the server's roots/list, once a call by URL has brought them.
+	roots wire.Value
+	// rootsOwed means that the server gave up on its roots/list, or has another client's.
+	rootsOwed bool
+}
+
+// attach adds a call, or takes a parked one up again.
+func (b *switchboard) attach(c *call) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.setAttached(c, true)
+	b.assign()
+}
+
+func (b *switchboard) setAttached(c *call, attached bool) {
+	if i := slices.IndexFunc(b.lines, func(l line) bool { return l.call == c }); i >= 0 {
+		b.lines[i].attached = attached
+	} else {
+		b.lines = append(b.lines, line{c, attached})
+	}
+}
+
+// inputsOf returns the questions that a call carries. One that is about to be parked
+// with them is detached, so that later questions find another carrier.
+func (b *switchboard) inputsOf(c *call, parking bool) (inputs wire.Object) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, q := range b.questions {
+		if q.carrier != c {
+			continue
+		}
+		if inputs == nil {
+			inputs = wire.Object{}
+			b.setAttached(c, !parking)
+		}
+		inputs[q.key], q.asked = shape.InputRequest(q.message.Method, q.message.Params), q.asked || parking
+	}
+	return inputs
+}
+
+// remove drops a call, and returns the questions to refuse. What the client has seen, or
+// what is likely this call's own, must not surface in another call.
+func (b *switchboard) remove(c *call, running bool) (refused []*question) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.lines = slices.DeleteFunc(b.lines, func(l line) bool { return l.call == c })
+	defer b.assign()
+	return b.takeLocked(func(q *question) bool {
+		if q.carrier != c {
+			return false
+		}
+		q.carrier = nil
+		return q.tied || q.asked || running && !q.isForRoots()
+	})
+}
+
+func (b *switchboard) cancelCalls(cause error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, l := range b.lines {
+		l.call.cancel(cause)
+	}
+}
+
+// enqueue returns the answer to a request that the gateway answers itself.
+func (b *switchboard) enqueue(q *question) *wire.Message {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	m, asker := q.message, q.carrier
+	if asker == nil && !q.isForRoots() { // where a user's clients share the session, each has capabilities of its own
+		asker = cmp.Or(b.newest(func(l line) bool { return l.call.offers(m.Method) }), b.newest(func(l line) bool { return l.call.takesInput }))
+	}
+	switch capability := shape.CapabilityFor(m.Method); {
+	case m.Method == wire.MethodPing:
+		return wire.NewResult(m.ID, wire.EmptyObject())
+	case q.isForRoots() && b.roots != nil:
+		return wire.NewResult(m.ID, b.roots)
+	case capability == "" || b.offered.Get(capability) == nil || asker != nil && asker.takesInput && !asker.offers(m.Method):
+		return wire.NewError(m.ID, wire.CodeMethodNotFound, "the client does not offer this method", nil)
+	case q.tied && !asker.takesInput:
+		return wire.NewError(m.ID, wire.CodeInvalidRequest, "this client gives input only during tools/call, prompts/get and resources/read", nil)
+	case len(b.questions) == maxQuestions:
+		return wire.NewError(m.ID, wire.CodeInternalError, "too many requests are waiting for the client", nil)
+	}
+	if b.questions = append(b.questions, q); q.tied {
+		asker.messages.Ring()
+	}
+	b.assign()
+	return nil
+}
+
+// assign gives the questions that name no call to the newest one whose client is there.
+func (b *switchboard) assign() {
+	for _, q := range b.questions {
+		if q.carrier != nil {
+			continue
+		}
+		q.carrier = b.newest(func(l line) bool { return l.attached && l.call.offers(q.message.Method) && !l.call.answered.Load() })
+		if q.carrier != nil {
+			q.carrier.messages.Ring()
+		}
+	}
+}
+
+// notify finds the call that a message is about. to is the one on whose stream it came, if any.
+func (b *switchboard) notify(m *wire.Message, to *call) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch m.Method {
+	case "": // a response on the GET stream
+		if to = b.newest(func(l line) bool { return shape.SameID(l.call.id, m.ID) }); to != nil && len(to.promised) == 0 {
+			to.promised <- m
+		}
+		return
+	case wire.NotifyCancelled:
+		withdrawn := b.takeLocked(func(q *question) bool { return shape.SameID(q.message.ID, m.Params.Get("requestId")) })
+		b.rootsOwed = b.rootsOwed || slices.ContainsFunc(withdrawn, (*question).isForRoots)
+		return
+	case "notifications/elicitation/complete": // the modern client finds out by retrying
+		return
+	case wire.NotifyProgress:
+		token := m.Params.Get(wire.MetaProgressToken)
+		to = b.newest(func(l line) bool { return shape.SameID(l.call.id, token) })
+	case wire.NotifyLog:
+		to = cmp.Or(to, b.newest(func(l line) bool { return l.attached }))
+	}
+	if to != nil {
+		to.messages.Push(m)
+	}
+}
+
+func (b *switchboard) newest(fits func(line) bool) *call {
+	for _, l := range slices.Backward(b.lines) {
+		if fits(l) {
+			return l.call
+		}
+	}
+	return nil
+}
+
+// take removes and returns the questions that are chosen.
+func (b *switchboard) take(chosen func(*question) bool) []*question {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.takeLocked(chosen)
+}
+
+func (b *switchboard) takeLocked(chosen func(*question) bool) (taken []*question) {
+	b.questions = slices.DeleteFunc(b.questions, func(q *question) bool {
+		if !chosen(q) {
+			return false
+		}
+		taken = append(taken, q)
+		return true
+	})
+	return taken
+}
+
+// setRoots reports false if the session has other roots, and they may not be replaced.
+func (b *switchboard) setRoots(roots wire.Value, replace bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	differs := b.roots != nil && !bytes.Equal(b.roots, roots)
+	if differs && !replace {
+		return false
+	}
+	b.roots, b.rootsOwed = roots, b.rootsOwed || differs
+	return true
+}
+
+func (b *switchboard) takeRootsOwed() (owed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	owed, b.rootsOwed = b.rootsOwed, false
+	return owed
+}

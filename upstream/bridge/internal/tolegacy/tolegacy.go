@@ -1,0 +1,202 @@
+// Package tolegacy serves modern clients from sessions that it holds on a legacy server.
+//
+// Each piece of state has one owner. A session's switchboard has its calls and the
+// server's questions, its subscriptions have the listeners, a call's queue has what the
+// server said about that call, and the Store has the sessions and the parked calls.
+package tolegacy
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"mcp-gateway/internal/base/seal"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge/internal/held"
+	"mcp-gateway/upstream/bridge/internal/shape"
+)
+
+// These causes of a failure suggest that the server has changed.
+var (
+	ErrSessionLost = errors.New("the server no longer knows the gateway's session")
+	ErrNoHandshake = errors.New("the server refused the handshake")
+)
+
+const (
+	// maxCapabilityBytes bounds what a session keeps of the request that opened it.
+	maxCapabilityBytes = 16 << 10
+	// backlogBytes bounds the notifications that wait for one reader.
+	backlogBytes = 1 << 20
+)
+
+// Translator stands before one legacy server.
+type Translator struct {
+	Name   string
+	Server upstream.Upstream
+	// Stdio says that each session is a process, and OneStream that the server's requests name no call.
+	Stdio, OneStream bool
+	// ShareByUser gives all of a subject's clients one session.
+	ShareByUser bool
+	Store       *Store
+	// Life ends the calls and the streams of every session.
+	Life context.Context //nolint:containedctx // sessions outlive requests
+	Keys func() *seal.Keys
+	// Client returns the client that a request's Conversation names.
+	Client func(*upstream.Request) (c *held.Client, release func(), err error)
+	// OnLost is called when the server has forgotten a session, and IsLegacy says whether to open another.
+	OnLost   func()
+	IsLegacy func(context.Context, *upstream.Request) bool
+	Log      *slog.Logger
+
+	// SlowProbe is set after a slow probe, whose process the next session takes over.
+	SlowProbe atomic.Bool
+	// asksRoots means that the server has asked some client for its roots.
+	asksRoots atomic.Bool
+	preview   atomic.Pointer[preview]
+}
+
+// sessionKey says who is one client. Where the server asks for roots, a key has a
+// session for each set of them.
+type sessionKey struct {
+	translator      *Translator
+	endpoint, owner string
+	// client is nil for a modern one that comes by URL.
+	client *held.Client
+	// traits is a digest of the client's name and capabilities.
+	traits [sha256.Size]byte
+}
+
+// Close ends the sessions on the server.
+func (t *Translator) Close() {
+	held.EndAll(t.Store.sessions.Find(func(key sessionKey) bool { return key.translator == t }))
+}
+
+// Send implements upstream.Upstream.
+func (t *Translator) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	m := req.Message
+	switch level := m.Meta.Get(wire.MetaLogLevel); {
+	case m.Method == wire.NotifyCancelled: // its id is not the one that the server saw; a disconnect cancels
+		return upstream.Accepted(), nil
+	case m.Kind == wire.Request && shape.IsAboutSession(m.Method) && m.Method != wire.MethodDiscover && m.Method != wire.MethodListen:
+		return upstream.AnsweredModern(shape.MethodNotFound(m)), nil
+	case level != nil && shape.Severity(level) < 0:
+		return nil, wire.ReasonInvalidParams.Refuse("%s is not a log level", wire.MetaLogLevel)
+	case shape.TakesInput(m.Method) && !m.Params.Get("requestState").IsNothing():
+		return t.resume(ctx, req)
+	}
+
+	roots, err := rootsIn(m)
+	if err != nil {
+		return nil, err
+	}
+	if roots == nil && t.goesByRoots(req) {
+		return askForRoots(m), nil
+	}
+	s, release, err := t.session(ctx, req, roots)
+	if err != nil {
+		return nil, err
+	}
+	if !s.isOpen() && s.shown.covers(m) {
+		return s.servePreview(ctx, req, release), nil
+	}
+	if err = s.await(ctx); err == nil {
+		return s.serve(ctx, req, roots, release)
+	}
+	release()
+	if refused, ok := errors.AsType[*guardedError](err); ok {
+		return refused.head.Reply(refused.answer.With(m.ID.Or(wire.Value("null")), "id"), nil, upstream.Answered), nil
+	}
+	return nil, err
+}
+
+// serve calls release when the request no longer needs the session.
+func (s *session) serve(ctx context.Context, req *upstream.Request, roots wire.Value, release func()) (*upstream.Reply, error) {
+	switch m := req.Message; {
+	case m.Kind == wire.Notification:
+		defer release()
+		s.post(ctx, legacyMessage(m, nil), "")
+		return upstream.Accepted(), nil
+	case m.Method == wire.MethodDiscover:
+		defer release()
+		return shape.Head{Target: s.target}.Reply(discovery(m, s.initialized, s.capabilities()), nil, upstream.Answered), nil
+	case m.Method == wire.MethodListen:
+		return s.listen(ctx, req, release)
+	case offersRoots(m) && (!s.supplyRoots(ctx, roots) || roots == nil && s.goesByRoots(req)):
+		defer release()
+		return askForRoots(m), nil
+	}
+	return s.newCall(ctx, req, release).serve(ctx, req)
+}
+
+// session returns the caller's session, which may still be opening. Without roots
+// to go by, that is the one that the client used last.
+func (t *Translator) session(ctx context.Context, req *upstream.Request, roots wire.Value) (*session, func(), error) {
+	if len(req.Message.Capabilities) > maxCapabilityBytes {
+		return nil, nil, wire.ReasonInvalidParams.Refuse("for a legacy server, the client's capabilities must fit in %d bytes", maxCapabilityBytes)
+	}
+	capabilities := shape.Portable(req.Message.Capabilities).Canonical()
+	key, releaseClient := sessionKey{translator: t, owner: req.Caller.Owner()}, func() {}
+	if !t.ShareByUser {
+		key.endpoint = req.Endpoint
+		key.traits = sha256.Sum256(slices.Concat(capabilities, req.Message.Meta.Get(wire.MetaClientInfo, "name").Canonical()))
+	}
+	if !t.ShareByUser && req.Conversation != "" {
+		var err error
+		if key.client, releaseClient, err = t.Client(req); err != nil {
+			return nil, nil, err
+		}
+	}
+	s, release, err := t.Store.sessions.Acquire(key,
+		func(s *session) bool { return s.claim(roots) },
+		func() *session { return openSession(ctx, key, req, capabilities, roots) })
+	if err != nil {
+		releaseClient()
+		return nil, nil, err
+	}
+	s.base.Store(baseOf(req))
+	return s, func() {
+		release()
+		releaseClient()
+	}, nil
+}
+
+// baseOf returns a legacy request with req's caller and headers, and no message.
+func baseOf(req *upstream.Request) *upstream.Request {
+	base := req.Clone()
+	base.Verb, base.Message, base.Modern, base.Target = http.MethodPost, nil, false, ""
+	maps.DeleteFunc(base.Header, func(name string, _ []string) bool { return wire.IsMirrored(name) || name == wire.HeaderVersion })
+	return base
+}
+
+// legacyMessage returns m without what only a modern server reads. A request
+// gets id as its id and as its progress token, since callers' own may collide.
+func legacyMessage(m *wire.Message, id wire.Value) *wire.Message {
+	params := shape.WithoutMeta(m.Params.Without("inputResponses").Without("requestState"),
+		wire.MetaVersion, wire.MetaCapabilities, wire.MetaClientInfo, wire.MetaLogLevel)
+	raw := m.Raw
+	if id != nil {
+		raw = raw.With(id, "id")
+	}
+	if id != nil && m.ProgressToken != nil {
+		params = params.With(id, "_meta", wire.MetaProgressToken)
+	}
+	if params != nil {
+		raw = raw.With(params, "params")
+	}
+	return wire.Read(raw)
+}
+
+// discovery answers server/discover from the result of initialize.
+func discovery(request *wire.Message, initialized, capabilities wire.Value) *wire.Message {
+	return shape.ModernAnswer(wire.NewResult(request.ID, wire.Object{
+		"supportedVersions": wire.Array(wire.String(wire.ModernVersion), initialized.Get("protocolVersion")),
+		"capabilities":      capabilities,
+		"instructions":      initialized.Get("instructions"),
+	}.Value()), request, initialized.Get("serverInfo"))
+}

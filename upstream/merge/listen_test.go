@@ -145,7 +145,7 @@ func TestStreamOutlivesAMemberAndAnnouncesItsReturn(t *testing.T) {
 			t.Errorf("a dead member was asked %d times in a minute", n)
 		}
 		a.set(func() { a.dead = false })
-		l.wantWithin(2*4 * time.Second, wire.NotifyToolsChanged)
+		l.wantWithin(2*4 * time.Second, wire.NotifyResourceUpdated+"a:1", wire.NotifyToolsChanged)
 		a.notify(updated("a:1"))
 		l.wantWithin(time.Minute, wire.NotifyResourceUpdated+"a:1")
 	})

@@ -17,7 +17,7 @@ func answering(id wire.Value, events upstream.Stream) upstream.StreamFunc {
 	return func() (wire.Event, error) {
 		event, err := events.Next()
 		switch {
-		case errors.Is(err, io.EOF) && foreign != nil:
+		case foreign != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
 			event, foreign = wire.MessageEvent(foreign.With(id, "id")), nil
 			return event, nil
 		case !event.Is(wire.Response):

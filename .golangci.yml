@@ -9,6 +9,7 @@ linters:
     - bidichk
     - containedctx
     - copyloopvar
+    - depguard
     - dupl
     - durationcheck
     - errorlint
@@ -40,6 +41,44 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    # Each layer may import what it lists, and nothing else of this module.
+    depguard:
+      rules:
+        wire:
+          files: ["**/internal/wire/*.go", "!$test"]
+          list-mode: lax
+          deny: &module [{pkg: mcp-gateway/, desc: "a layer imports only those below it: see docs/architecture.md"}]
+          allow: [mcp-gateway/internal/wire]
+        base:
+          files: ["**/internal/base/**", "**/origin/*.go", "**/auth/*.go", "**/upstream/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [mcp-gateway/internal/wire, mcp-gateway/internal/base]
+        peer:
+          files: ["**/internal/peer/**", "**/internal/telemetry/**", "**/routing/*.go", "**/upstream/remote/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [mcp-gateway/internal/wire, mcp-gateway/internal/base, mcp-gateway/upstream$, mcp-gateway/internal/peer]
+        transport:
+          files: ["**/internal/transport/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [mcp-gateway/internal/wire, mcp-gateway/internal/base, mcp-gateway/upstream$, mcp-gateway/internal/peer, mcp-gateway/upstream/remote, mcp-gateway/internal/transport]
+        upstreams:
+          files: ["**/upstream/*/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [mcp-gateway/internal/wire, mcp-gateway/internal/base, mcp-gateway/upstream, mcp-gateway/internal/peer, mcp-gateway/internal/transport]
+        policy:
+          files: ["**/internal/policy/**", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [mcp-gateway/internal/wire, mcp-gateway/internal/base, mcp-gateway/upstream, mcp-gateway/internal/peer, mcp-gateway/auth, mcp-gateway/routing, mcp-gateway/internal/policy]
+        proxy:
+          files: ["**/proxy/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [mcp-gateway/internal/wire, mcp-gateway/internal/base, mcp-gateway/upstream, mcp-gateway/internal/peer, mcp-gateway/auth, mcp-gateway/routing, mcp-gateway/origin, mcp-gateway/internal/policy, mcp-gateway/internal/telemetry]
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     funlen: {lines: 70, statements: 50}

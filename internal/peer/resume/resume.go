@@ -111,7 +111,7 @@ func (r *Reader) read(reply *upstream.Reply) (*wire.Message, error) {
 		}
 		r.lastEvent = cmp.Or(event.Field("id"), r.lastEvent)
 		if ms, err := strconv.ParseUint(event.Field("retry"), 10, 32); err == nil {
-			r.retry = max(time.Duration(ms), 10) * time.Millisecond
+			r.retry = time.Duration(max(ms, 10)) * time.Millisecond
 		}
 		switch {
 		case event.Is(wire.Response):

@@ -1,0 +1,126 @@
+package bridge
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/test/harness"
+	"mcp-gateway/upstream"
+)
+
+const (
+	elicits  = `{"elicitation":{}}`
+	question = `{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{"message":"Sure?"}}`
+)
+
+func (r *rig) askEachCall() {
+	r.onCall = func(ctx context.Context, _ *upstream.Request, send func(string)) string {
+		send(question)
+		select {
+		case m := <-r.responses:
+			return string(m.Result.Or(m.Error))
+		case <-ctx.Done():
+			return "{}"
+		}
+	}
+}
+
+func TestParkedCallRunsOnceAndWaitsUntilItsTimeout(t *testing.T) {
+	run(t, Options{Era: "legacy"}, func(_ *testing.T, r *rig) {
+		r.askEachCall()
+		asked := r.ask(modernCall(elicits), nil)
+		time.Sleep(inputTimeout - time.Second)
+		r.wantIn(r.ask(retry(modernCall(elicits), asked, `{"action":"accept"}`), nil), "accept")
+		r.wantIn(r.ask(retry(modernCall(elicits), asked, `{"action":"accept"}`), nil), "invalid_request_state")
+		r.want(wire.MethodCallTool, 1)
+		r.want(wire.NotifyCancelled, 0)
+
+		r.ask(modernCall(elicits), nil)
+		time.Sleep(inputTimeout)
+		r.want(wire.NotifyCancelled, 1)
+	})
+}
+
+func TestQuestionThatNamesNoCallWaitsForTheNextAndIsNotAskedTwice(t *testing.T) {
+	run(t, Options{Era: "legacy"}, func(_ *testing.T, r *rig) {
+		r.ask(modernCall(elicits), nil)
+		r.push("1", question)
+		asked := r.ask(modernCall(elicits), nil)
+		r.wantIn(asked, "Sure?")
+		r.wantIn(r.ask(modernCall(elicits), nil), `"session":"1"`)
+		r.want(wire.MethodCallTool, 2) // the call that carries the question has not begun
+		r.wantIn(r.ask(retry(modernCall(elicits), asked, `{"action":"accept"}`), nil), `"session":"1"`)
+		r.wantIn((<-r.responses).Result, "accept")
+	})
+}
+
+func TestRootsPartSessionsAndOutlastTheServersPatience(t *testing.T) {
+	run(t, Options{Era: "legacy"}, func(_ *testing.T, r *rig) {
+		const offers = `{"roots":{}}`
+		callIn := func(root string) wire.Value {
+			return r.ask(retry(modernCall(offers), r.ask(modernCall(offers), nil), `{"roots":[{"uri":"`+root+`"}]}`), nil)
+		}
+		r.ask(modernCall(offers), nil)
+		r.push("1", `{"jsonrpc":"2.0","id":"r","method":"roots/list"}`)
+		r.push("1", `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"r"}}`)
+		r.wantIn(callIn("a"), `"session":"1"`)
+		r.want(wire.NotifyRootsChanged, 1)
+		r.wantIn(callIn("b"), `"session":"2"`)
+		r.wantIn(callIn("a"), `"session":"1"`)
+		r.push("2", `{"jsonrpc":"2.0","id":"r","method":"roots/list"}`)
+		r.wantIn((<-r.responses).Result, `"b"`)
+	})
+}
+
+func TestSessionEndsWhenIdleButNotUnderAListen(t *testing.T) {
+	run(t, Options{Era: "legacy"}, func(_ *testing.T, r *rig) {
+		listen := r.mustOpen(harness.Modern(wire.MethodListen, `{"notifications":{"toolsListChanged":true}}`), nil)
+		time.Sleep(2 * idleTimeout)
+		listen.Close()
+		time.Sleep(idleTimeout - time.Second)
+		r.want(http.MethodDelete, 0)
+		time.Sleep(2 * time.Second)
+		r.want(http.MethodDelete, 1)
+	})
+}
+
+func TestSlowListenerLosesTheOldestAndEachLossIsCounted(t *testing.T) {
+	run(t, Options{Era: "legacy"}, func(t *testing.T, r *rig) {
+		listen := r.mustOpen(harness.Modern(wire.MethodListen, `{"notifications":{"toolsListChanged":true}}`), nil)
+		defer listen.Close()
+		for range 5 {
+			r.push("1", `{"jsonrpc":"2.0","method":"notifications/tools/list_changed","params":{"pad":"`+strings.Repeat("x", 400<<10)+`"}}`)
+		}
+		if r.budget.Dropped() != 2 {
+			t.Errorf("%d were dropped", r.budget.Dropped())
+		}
+	})
+}
+
+func TestSlowServersListIsShownAtOnceAndThenCorrected(t *testing.T) {
+	run(t, Options{Era: "legacy", Stdio: true}, func(t *testing.T, r *rig) {
+		as := func(name, method, params string) *harness.Request {
+			return harness.Modern(method, params).Set(`{"name":"`+name+`"}`, "params", "_meta", wire.MetaClientInfo)
+		}
+		r.start = 12 * time.Second
+		r.wantIn(r.ask(as("first", wire.MethodListTools, ""), nil), `"a"`)
+		r.tools = `[{"name":"b"}]`
+		began := time.Now()
+		r.wantIn(r.ask(as("second", wire.MethodListTools, ""), nil), `"a"`)
+		listen := r.mustOpen(as("second", wire.MethodListen, `{"notifications":{"toolsListChanged":true}}`), nil)
+		defer listen.Close()
+		if waited := time.Since(began); waited != 0 {
+			t.Errorf("the second client waited for %s", waited)
+		}
+		next := listen.Messages()
+		_, _ = next()
+		if m, err := next(); err != nil || m.Method != wire.NotifyToolsChanged {
+			t.Fatalf("got %v, %v", m, err)
+		}
+		r.wantIn(r.ask(as("second", wire.MethodListTools, ""), nil), `"b"`)
+	})
+}

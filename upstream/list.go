@@ -73,7 +73,7 @@ func List(ctx context.Context, u Upstream, req *Request, list wire.List) (Listin
 	return Listing{}, wire.ReasonUpstreamFailed.Refuse("%s has over %d pages or %d items", list.Method, maxPages, maxItems)
 }
 
-// isRefused reports whether a server failed a request, and might have for its params.
+// isRefused reports whether a request failed in a way that a bad cursor could explain.
 func isRefused(err error) bool {
 	if refused, ok := errors.AsType[*ServerError](err); ok {
 		return !IsGuarded(refused.Status)
@@ -88,7 +88,7 @@ type page struct {
 	next wire.Value
 }
 
-// readPage leaves each item with one name, since whoever passes it on has judged it by that.
+// readPage removes duplicates of each item's name key, so that a client reads the same name as the rules did.
 func readPage(result wire.Value, list wire.List) (p page) {
 	for key, value := range result.Members() {
 		switch key {

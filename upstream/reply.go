@@ -21,7 +21,7 @@ type Reply struct {
 
 	// Message is a JSON reply that is held whole.
 	Message *wire.Message
-	// Large is a JSON reply that is too large to hold without a reason.
+	// Large is a JSON reply that is read as it is relayed, unless a wrapper needs it whole.
 	Large io.Reader
 	// Events is a stream.
 	Events Stream
@@ -79,7 +79,7 @@ func (r *Reply) Close() {
 	}
 }
 
-// Whole turns Large into Message.
+// Whole reads Large into Message, and counts it until the reply closes.
 func (r *Reply) Whole() error {
 	if r.Large == nil {
 		return nil
@@ -100,13 +100,15 @@ func (r *Reply) Whole() error {
 // Edit passes each JSON-RPC message of the reply through edit, whichever form
 // the reply has. Where edit returns nil, a stream drops the message. Other text does
 // not get past, since a client's parser might find a message in it: such a body is an
-// error, and such an event loses its data.
+// error, and such an event loses its data. After an error the reply is closed.
 func (r *Reply) Edit(edit func(*wire.Message) *wire.Message) error {
-	if err := r.Whole(); err != nil {
-		return err
-	}
+	err := r.Whole()
 	if r.Message != nil && r.Message.Kind == wire.Invalid {
-		return wire.ReasonUpstreamFailed.Refuse("the upstream answered %d with no JSON-RPC response", r.Status)
+		err = wire.ReasonUpstreamFailed.Refuse("the upstream answered %d with no JSON-RPC response", r.Status)
+	}
+	if err != nil {
+		r.Close()
+		return err
 	}
 	r.editHeld(func(m *wire.Message) *wire.Message {
 		if m.Kind == wire.Invalid {
@@ -117,7 +119,7 @@ func (r *Reply) Edit(edit func(*wire.Message) *wire.Message) error {
 	return nil
 }
 
-// Observe shows see each JSON-RPC message of the reply, but for a Large one.
+// Observe calls see with each JSON-RPC message as it passes. It skips a Large reply.
 func (r *Reply) Observe(see func(*wire.Message)) {
 	r.editHeld(func(m *wire.Message) *wire.Message {
 		if m.Kind != wire.Invalid {

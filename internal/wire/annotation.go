@@ -14,7 +14,7 @@ func CheckAnnotations(schema Value) error {
 // annotations are the headers that a schema has named so far.
 type annotations map[string]bool
 
-// check is told whether only properties lead to schema.
+// check walks a schema. reachable says that the path to it holds no keyword but "properties".
 func (seen annotations) check(schema Value, depth int, reachable bool) error {
 	if depth > maxSchemaDepth {
 		return nil

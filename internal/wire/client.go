@@ -1,7 +1,5 @@
 package wire
 
-import "strings"
-
 // RootsKey is the key, in inputRequests and inputResponses, of the roots/list that
 // the gateway itself asks in order to tell one client from another.
 const RootsKey = "mcp-gateway-roots"
@@ -19,9 +17,3 @@ func IsRootsRound(inputs Value) (only bool) {
 // PresenceID is the id of the subscriptions/listen that a connect process keeps open
 // on a gateway, which ends that client's sessions when it closes or is cancelled.
 const PresenceID = "mcp-gateway-presence"
-
-// Capability names the server capability that offers the list.
-func (l List) Capability() string {
-	name, _, _ := strings.Cut(l.Method, "/")
-	return name
-}

@@ -96,7 +96,9 @@ func (f Filter) Admits(m *Message) bool {
 }
 
 // AllLists is the filter that asks for every list's changes.
-func AllLists() Filter { return Filter{ToolsChanged: true, PromptsChanged: true, ResourcesChanged: true} }
+func AllLists() Filter {
+	return Filter{ToolsChanged: true, PromptsChanged: true, ResourcesChanged: true}
+}
 
 // Announce says that everything in the filter has changed, as it may have while no one was listening.
 func (f Filter) Announce(notify func(*Message)) {

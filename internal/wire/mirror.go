@@ -54,14 +54,14 @@ func CheckMirrored(m *Message, header http.Header) (version string, err error) {
 // CheckLegacyVersion refuses a legacy request that names two versions.
 func CheckLegacyVersion(header http.Header) error {
 	if len(header[HeaderVersion]) > 1 {
-		_, err := only(header, HeaderVersion)
+		_, err := singleValue(header, HeaderVersion)
 		return err
 	}
 	return nil
 }
 
 func checkPlain(header http.Header, name, want string) error {
-	got, err := only(header, name)
+	got, err := singleValue(header, name)
 	if err == nil && got != want {
 		return differs(name, got, want)
 	}
@@ -99,8 +99,8 @@ func differs(name, got, want string) error {
 	return ReasonHeaderMismatch.Refuse("%s is %s, but the body says %s", name, Quote(got), Quote(want))
 }
 
-// only returns the single, well-formed value of a header.
-func only(header http.Header, name string) (string, error) {
+// singleValue returns the one well-formed value of a header.
+func singleValue(header http.Header, name string) (string, error) {
 	switch values := header[name]; {
 	case len(values) == 0:
 		return "", ReasonHeaderMismatch.Refuse("the %s header is missing", name)
@@ -115,9 +115,9 @@ func only(header http.Header, name string) (string, error) {
 
 const base64Prefix, base64Suffix = "=?base64?", "?="
 
-// decoded is only for the headers that may use the base64 form.
+// decoded returns the single value of a header that may be in the base64 form.
 func decoded(header http.Header, name string) (string, error) {
-	value, err := only(header, name)
+	value, err := singleValue(header, name)
 	payload, wrapped := cutBase64(value)
 	if !wrapped {
 		return value, err

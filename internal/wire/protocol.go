@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 )
@@ -12,13 +11,10 @@ const (
 	LatestLegacyVersion = "2025-11-25"
 )
 
-// legacyVersions lists the revisions that begin with initialize, newest first.
-func legacyVersions() []string {
-	return []string{LatestLegacyVersion, "2025-06-18", "2025-03-26", "2024-11-05"}
+// IsLegacyVersion reports whether version is a revision that begins with initialize.
+func IsLegacyVersion(version string) bool {
+	return slices.Contains([]string{LatestLegacyVersion, "2025-06-18", "2025-03-26", "2024-11-05"}, version)
 }
-
-// IsLegacyVersion reports whether version is one of legacyVersions.
-func IsLegacyVersion(version string) bool { return slices.Contains(legacyVersions(), version) }
 
 // Methods that the gateway treats in some special way. All others pass through.
 const (
@@ -88,13 +84,6 @@ const (
 	MediaEvents = "text/event-stream"
 )
 
-// HasMedia reports whether header's Content-Type is the media type, in any case
-// and with any parameters.
-func HasMedia(header http.Header, media string) bool {
-	name, _, _ := strings.Cut(header.Get("Content-Type"), ";")
-	return strings.EqualFold(strings.TrimSpace(name), media)
-}
-
 // Error codes of JSON-RPC and of the specification.
 const (
 	CodeParseError         = -32700
@@ -134,6 +123,12 @@ func (l List) Changed() string {
 		return NotifyPromptsChanged
 	}
 	return NotifyResourcesChanged
+}
+
+// Capability names the server capability that offers the list.
+func (l List) Capability() string {
+	name, _, _ := strings.Cut(l.Method, "/")
+	return name
 }
 
 // ListOf describes method, if it is a list.

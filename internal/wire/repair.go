@@ -65,7 +65,7 @@ func (m *Message) Messages() []*Message {
 	return append(others, responses...)
 }
 
-// withoutNulls undoes the work of a serializer that writes every field of one struct.
+// withoutNulls drops envelope members that are null, such as "error":null beside a result.
 func (m *Message) withoutNulls() *Message {
 	var edited Value
 	drop := func(key string, value Value) {

@@ -12,7 +12,7 @@ const maxEnclosing = 128
 
 // Enclosing yields uri, and each URI that it is a sub-resource of: its beginnings
 // that end in a slash, or that a slash, a query or a fragment follows. A path with
-// a ".." segment may lead out of them, and so is part of nothing.
+// a ".." segment may lead out of those, so it yields only itself.
 func Enclosing(uri string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if !yield(uri) || climbs(uri) {

@@ -37,7 +37,9 @@ func newResponse(t testing.TB, raw *http.Response) *Response {
 }
 
 // IsStream reports whether the reply is SSE.
-func (r *Response) IsStream() bool { return wire.HasMedia(r.Header, wire.MediaEvents) }
+func (r *Response) IsStream() bool {
+	return strings.HasPrefix(r.Header.Get("Content-Type"), wire.MediaEvents)
+}
 
 // Close disconnects.
 func (r *Response) Close() { _ = r.closer.Close() }

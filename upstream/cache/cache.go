@@ -42,16 +42,16 @@ func (c *cache) Send(ctx context.Context, req *upstream.Request) (*upstream.Repl
 	}
 	q := c.newQuery(req)
 	if req.Fresh {
-		return q.fetch(ctx, nil)
+		return q.fetch(ctx, func() {})
 	}
-	found, land, err := q.await(ctx)
+	found, finish, err := q.await(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if c.opts.OnLookup(found != nil); found != nil {
 		return q.hit(found), nil
 	}
-	return q.fetch(ctx, land)
+	return q.fetch(ctx, finish)
 }
 
 func (c *cache) covers(req *upstream.Request) bool {
@@ -107,13 +107,8 @@ func (c *cache) changes(m *wire.Message) uint32 {
 
 // topicOf returns the notification that makes all results of method stale.
 func topicOf(method string) string {
-	switch method {
-	case wire.MethodListTools:
-		return wire.NotifyToolsChanged
-	case wire.MethodListPrompts:
-		return wire.NotifyPromptsChanged
-	case wire.MethodDiscover:
+	if method == wire.MethodDiscover {
 		return ""
 	}
-	return wire.NotifyResourcesChanged
+	return wire.List{Method: method}.Changed()
 }

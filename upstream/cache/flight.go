@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// patience is how long a request waits for another's fetch before it makes its own.
-const patience = 10 * time.Second
+// maxWait is how long a request waits for another's fetch before it makes its own.
+const maxWait = 10 * time.Second
 
 // flight is a fetch that other requests wait for. It hands them nothing: they
 // look in the store again, and so get only what the store's rules allow.
@@ -19,7 +19,7 @@ type flight struct {
 
 // join returns the flight under k. If there was none, the caller leads a new
 // one, and gets the function that ends it.
-func (s *Store) join(ctx context.Context, k key) (f *flight, land func()) {
+func (s *Store) join(ctx context.Context, k key) (f *flight, finish func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if f = s.flights[k]; f != nil {
@@ -41,7 +41,7 @@ func (f *flight) wait(ctx context.Context) (abandoned bool, err error) {
 	select {
 	case <-f.done:
 		return f.abandoned, nil
-	case <-time.After(patience):
+	case <-time.After(maxWait):
 		return false, nil
 	case <-ctx.Done():
 		return false, context.Cause(ctx)

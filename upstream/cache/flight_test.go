@@ -94,7 +94,7 @@ func TestUnreadReplyHoldsOthersOnlyForAWhile(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer unread.Close()
-		if took := crowd(t, o); took != patience {
+		if took := crowd(t, o); took != maxWait {
 			t.Errorf("the crowd took %s", took)
 		}
 	})

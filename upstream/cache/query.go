@@ -14,8 +14,8 @@ import (
 
 const (
 	maxLifetime = 24 * time.Hour
-	// noteLifetime is how long the store remembers that a result was not shared.
-	noteLifetime = 10 * time.Minute
+	// scopeLifetime is how long the store remembers that a result was not shared.
+	scopeLifetime = 10 * time.Minute
 )
 
 // query is one request that the store may answer.
@@ -46,20 +46,20 @@ func (c *cache) newQuery(req *upstream.Request) *query {
 }
 
 // await returns a stored result, after waiting for a fetch that may bring one.
-// On a miss, land is set if others will wait for this request's fetch.
-func (q *query) await(ctx context.Context) (found *entry, land func(), err error) {
+// On a miss, finish releases any requests that wait for this one's fetch.
+func (q *query) await(ctx context.Context) (found *entry, finish func(), err error) {
 	for waited := nobody; ; {
 		found, expected := q.lookup()
 		if found != nil || expected == nobody || expected == waited {
-			return found, nil, nil
+			return found, func() {}, nil
 		}
-		f, land := q.store.join(ctx, q.keyFor(expected))
-		if land != nil {
-			// Another flight may have landed between the lookup and the join.
+		f, finish := q.store.join(ctx, q.keyFor(expected))
+		if finish != nil {
+			// Another flight may have finished between the lookup and the join.
 			if found, _ = q.lookup(); found != nil {
-				land()
+				finish()
 			}
-			return found, land, nil
+			return found, finish, nil
 		}
 		abandoned, err := f.wait(ctx)
 		if err != nil {
@@ -108,30 +108,27 @@ func (q *query) hit(e *entry) *upstream.Reply {
 	return upstream.Answered(wire.NewResult(q.req.Message.ID, e.result.With(wire.Int(remaining), "ttlMs")))
 }
 
-// fetch asks the upstream, and stores the answer as it passes. land may be nil.
-func (q *query) fetch(ctx context.Context, land func()) (*upstream.Reply, error) {
-	if land == nil {
-		land = func() {}
-	}
+// fetch asks the upstream, and stores the answer as it passes.
+func (q *query) fetch(ctx context.Context, finish func()) (*upstream.Reply, error) {
 	q.began = q.changes(q.req.Message)
 	reply, err := q.pass(ctx, q.req)
 	if err != nil {
-		land()
+		finish()
 		return nil, err
 	}
-	reply.OnClose(land)
+	reply.OnClose(finish)
 	if err := hold(reply, min(q.req.Limits.MessageBytes, int(q.store.entries.GetMaximum()))); err != nil {
 		reply.Close()
 		return nil, err
 	}
 	if reply.Large != nil {
-		q.note(nobody)
-		land()
+		q.rememberScope(nobody)
+		finish()
 	}
 	reply.Observe(func(m *wire.Message) {
 		if m.Kind == wire.Response {
 			q.keep(reply.Status, m)
-			land()
+			finish()
 		}
 	})
 	return reply, nil
@@ -150,7 +147,7 @@ func (q *query) keep(status int, answer *wire.Message) {
 	}
 	lifetime, claimed := hints(answer.Result)
 	if claimed != everyone {
-		q.note(claimed)
+		q.rememberScope(claimed)
 	}
 	if s := q.narrow(claimed); s != nobody {
 		e := &entry{result: answer.Result.Without("ttlMs"), scope: s, changes: q.began, expires: time.Now().Add(lifetime)}
@@ -160,9 +157,9 @@ func (q *query) keep(status int, answer *wire.Message) {
 	}
 }
 
-// note keeps later requests from waiting for a fetch that they could not share.
-func (q *query) note(s scope) {
-	q.store.entries.Set(q.shared, &entry{scope: s, changes: q.began, expires: time.Now().Add(noteLifetime)})
+// rememberScope keeps later requests from waiting for a fetch that they could not share.
+func (q *query) rememberScope(s scope) {
+	q.store.entries.Set(q.shared, &entry{scope: s, changes: q.began, expires: time.Now().Add(scopeLifetime)})
 }
 
 // hints reads how long and for whom a result may be kept. No scope means private.

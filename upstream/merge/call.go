@@ -7,18 +7,19 @@ import (
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/internal/fanin"
 )
 
 // use sends a tools/call or a prompts/get to its member, under the member's own name.
 func (g *Merge) use(ctx context.Context, req *upstream.Request, k kind) (*upstream.Reply, error) {
 	name := req.Message.Name
-	claimants := g.claimants(k, name, make([]*member, 0, 4))
-	m, req, err := g.resume(req, claimants)
+	candidates := g.candidates(k, name, make([]*member, 0, 4))
+	m, req, err := g.resume(req, candidates)
 	if err != nil {
 		return nil, err
 	}
 	if m == nil {
-		if m, err = choose(ctx, req, k, name, claimants); m == nil {
+		if m, err = choose(ctx, req, k, name, candidates); m == nil {
 			return unknown(req, k, name, err)
 		}
 	}
@@ -26,14 +27,14 @@ func (g *Merge) use(ctx context.Context, req *upstream.Request, k kind) (*upstre
 	if own, _ := m.ownName(k, name); own != name {
 		renamed = req.WithMessage(req.Message.With(wire.String(own), "params", "name"))
 	}
-	if len(claimants) == 1 {
+	if len(candidates) == 1 {
 		return m.send(ctx, renamed)
 	}
 	return g.sendTagged(ctx, req, renamed, m)
 }
 
-// claimants appends the members whose settings could give an entry the name.
-func (g *Merge) claimants(k kind, name string, found []*member) []*member {
+// candidates appends the members whose settings could give an entry the name.
+func (g *Merge) candidates(k kind, name string, found []*member) []*member {
 	for _, m := range g.members {
 		if _, ok := m.ownName(k, name); ok {
 			found = append(found, m)
@@ -42,14 +43,14 @@ func (g *Merge) claimants(k kind, name string, found []*member) []*member {
 	return found
 }
 
-// choose returns the first claimant that lists the name, or nil. A name that only
+// choose returns the first candidate that lists the name, or nil. A name that only
 // one prefix fits is routed with no list at all. A member without a prefix fits
 // any name, and must not get the arguments of every mistyped call.
-func choose(ctx context.Context, req *upstream.Request, k kind, name string, claimants []*member) (*member, error) {
-	if len(claimants) == 1 && claimants[0].prefix != "" {
-		return claimants[0], nil
+func choose(ctx context.Context, req *upstream.Request, k kind, name string, candidates []*member) (*member, error) {
+	if len(candidates) == 1 && candidates[0].prefix != "" {
+		return candidates[0], nil
 	}
-	members := slices.Clone(claimants) // so that the usual path keeps claimants on the stack
+	members := slices.Clone(candidates) // so that the usual path keeps candidates on the stack
 	first := func(indexes []*index) *member {
 		for i, m := range members {
 			if own, _ := m.ownName(k, name); indexes[i].has(own) {
@@ -62,11 +63,11 @@ func choose(ctx context.Context, req *upstream.Request, k kind, name string, cla
 		return m, nil
 	}
 	// The client may know a newer list than the index.
-	errs := inParallel(members, func(m *member) error { return source{m, k}.renew(ctx, req, m.Timeout) })
+	errs := fanin.Parallel(members, func(m *member) error { return source{m, k}.renew(ctx, req, m.Timeout) })
 	return first(indexes(ctx, req, k, members)), errors.Join(errs...)
 }
 
-// unknown answers for a name that no member lists, or none that could be asked.
+// unknown answers for a name that no member lists. cause is set if some member did not answer.
 func unknown(req *upstream.Request, k kind, name string, cause error) (*upstream.Reply, error) {
 	if cause != nil {
 		return nil, wire.ReasonUpstreamUnavailable.Refuse("no member lists the %s %s, but not all of them answered", k.noun(), wire.Quote(name)).
@@ -86,14 +87,14 @@ func (g *Merge) complete(ctx context.Context, req *upstream.Request) (*upstream.
 	case "ref/prompt":
 		name := ref.Get("name").Str()
 		var err error
-		if m, err = choose(ctx, req, prompts, name, g.claimants(prompts, name, nil)); m == nil {
+		if m, err = choose(ctx, req, prompts, name, g.candidates(prompts, name, nil)); m == nil {
 			return unknown(req, prompts, name, err)
 		}
 		own, _ := m.ownName(prompts, name)
 		req = req.WithMessage(req.Message.With(wire.String(own), "params", "ref", "name"))
 	case "ref/resource":
 		uri := ref.Get("uri").Str()
-		if m = g.atlas(ctx, req).owner(uri); m == nil {
+		if m = g.resourceMap(ctx, req).owner(uri); m == nil {
 			return unknown(req, resources, uri, nil)
 		}
 	default:

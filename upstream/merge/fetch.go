@@ -5,7 +5,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"mcp-gateway/internal/wire"
@@ -19,8 +18,8 @@ const (
 	maxOverdue     = 32
 	// lateLifetime is how long a late list may stand in for one that is late again.
 	lateLifetime = 5 * time.Minute
-	// discoveryPatience keeps a handshake well within the 5 s after which Claude Code gives it up.
-	discoveryPatience = 3 * time.Second
+	// maxDiscoveryWait keeps a handshake well within the 5 s after which Claude Code gives it up.
+	maxDiscoveryWait = 3 * time.Second
 )
 
 // listing is one member's list or, as a list of one, its discovery.
@@ -48,17 +47,6 @@ type outcome struct {
 	err     error
 }
 
-// inParallel calls f for each part at once, and returns what it gave in their order.
-func inParallel[P, T any](parts []P, f func(P) T) []T {
-	results := make([]T, len(parts))
-	var wg sync.WaitGroup
-	for i, part := range parts {
-		wg.Go(func() { results[i] = f(part) })
-	}
-	wg.Wait()
-	return results
-}
-
 // fetch gets a listing within the member's timeout. Whatever it learns, then or
 // later, goes to the index, the caller's view and the status page.
 func (s source) fetch(ctx context.Context, req *upstream.Request) (*listing, error) {
@@ -78,61 +66,61 @@ func (s source) fetch(ctx context.Context, req *upstream.Request) (*listing, err
 	case o := <-done:
 		m.memory.late.Invalidate(lateKey(s, req))
 		if o.err != nil {
-			return nil, s.lose(req, o.err)
+			return nil, s.recordFailure(req, o.err)
 		}
-		s.learn(req, o.listing, false)
+		s.recordListing(req, o.listing, false)
 		return o.listing, nil
-	case <-time.After(m.patience(s.kind)):
+	case <-time.After(m.maxWait(s.kind)):
 	}
 
-	l, err := s.standIn(req)
+	l, err := s.lastLate(req)
 	if m.overdue.Add(1) > maxOverdue {
 		cancel()
 	}
 	go func() {
 		defer m.overdue.Add(-1)
 		if o := <-done; o.err == nil {
-			s.arriveLate(req, o.listing)
+			s.keepLate(req, o.listing)
 		}
 	}()
 	return l, err
 }
 
-// standIn returns the last late listing. Without it, a member that is always slow
+// lastLate returns the last late listing. Without it, a member that is always slow
 // would never be listed, and each of its answers would have clients ask again.
-func (s source) standIn(req *upstream.Request) (*listing, error) {
+func (s source) lastLate(req *upstream.Request) (*listing, error) {
 	if l, ok := s.member.memory.late.GetIfPresent(lateKey(s, req)); ok && time.Since(l.received) < lateLifetime {
 		return l, nil
 	}
-	return nil, s.lose(req, s.member.tooSlow(s.kind))
+	return nil, s.recordFailure(req, s.member.tooSlow(s.kind))
 }
 
-// patience is how long a client's request waits for the member.
-func (m *member) patience(k kind) time.Duration {
+// maxWait is how long a client's request waits for the member.
+func (m *member) maxWait(k kind) time.Duration {
 	if k == discovery {
-		return min(m.Timeout, discoveryPatience)
+		return min(m.Timeout, maxDiscoveryWait)
 	}
 	return m.Timeout
 }
 
 func (m *member) tooSlow(k kind) error {
-	return wire.ReasonUpstreamTimeout.Refuse("the member %s gave no answer within %s (its timeout in the merge)", m.Name, m.patience(k))
+	return wire.ReasonUpstreamTimeout.Refuse("the member %s gave no answer within %s (its timeout in the merge)", m.Name, m.maxWait(k))
 }
 
-func (s source) arriveLate(req *upstream.Request, l *listing) {
+func (s source) keepLate(req *upstream.Request, l *listing) {
 	l.TTLMs = 0 // by the time it stands in, a change may have been announced
 	previous, first := s.member.memory.late.Set(lateKey(s, req), l)
-	s.learn(req, l, !first && !l.equal(previous))
+	s.recordListing(req, l, !first && !l.equal(previous))
 }
 
-func (s source) learn(req *upstream.Request, l *listing, changed bool) {
+func (s source) recordListing(req *upstream.Request, l *listing, changed bool) {
 	s.member.memory.slot(s, req).latest.Store(newIndex(s.kind, l))
-	s.member.memory.view(req).regain(s, changed)
+	s.member.memory.view(req).markPresent(s, changed)
 	s.member.report.answered(s.kind)
 }
 
-func (s source) lose(req *upstream.Request, err error) error {
-	s.member.memory.view(req).lose(s)
+func (s source) recordFailure(req *upstream.Request, err error) error {
+	s.member.memory.view(req).markMissing(s)
 	s.member.report.failed(s.kind, err)
 	return err
 }

@@ -12,6 +12,7 @@ import (
 
 	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/internal/fanin"
 )
 
 // Templates past these bounds match nothing, and their resources are found by asking.
@@ -81,11 +82,11 @@ func (s source) index(ctx context.Context, req *upstream.Request) *index {
 	if x != nil && time.Now().Before(x.due) {
 		return x
 	}
-	var patience time.Duration
-	if x == nil && !s.member.memory.view(req).lacks(s) {
-		patience = s.member.Timeout
+	var maxWait time.Duration
+	if x == nil && !s.member.memory.view(req).isMissing(s) {
+		maxWait = s.member.Timeout
 	}
-	_, _ = slot.fetches.Get(ctx, patience, s.refetch(req, false)) // fetch has reported any failure
+	_, _ = slot.fetches.Get(ctx, maxWait, s.refetch(req, false)) // fetch has reported any failure
 	return slot.latest.Load()
 }
 
@@ -95,8 +96,8 @@ func (s source) known(req *upstream.Request) *index {
 }
 
 // renew has the source fetched again, unless it was a moment ago.
-func (s source) renew(ctx context.Context, req *upstream.Request, patience time.Duration) error {
-	_, err := s.member.memory.slot(s, req).fetches.Renew(ctx, patience, time.Now().Add(time.Nanosecond), s.refetch(req, true))
+func (s source) renew(ctx context.Context, req *upstream.Request, maxWait time.Duration) error {
+	_, err := s.member.memory.slot(s, req).fetches.Renew(ctx, maxWait, time.Now().Add(time.Nanosecond), s.refetch(req, true))
 	return err
 }
 
@@ -116,7 +117,7 @@ func indexes(ctx context.Context, req *upstream.Request, k kind, members []*memb
 	found := make([]*index, len(members))
 	for i, m := range members {
 		if found[i] = (source{m, k}).known(req); found[i] == nil || !time.Now().Before(found[i].due) {
-			return inParallel(members, func(m *member) *index { return source{m, k}.index(ctx, req) })
+			return fanin.Parallel(members, func(m *member) *index { return source{m, k}.index(ctx, req) })
 		}
 	}
 	return found

@@ -10,6 +10,7 @@ import (
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/internal/fanin"
 )
 
 const (
@@ -42,14 +43,14 @@ func (g *Merge) list(ctx context.Context, req *upstream.Request, k kind) (*upstr
 
 // gather returns each member's listing, or nil for one that is left out.
 func (g *Merge) gather(ctx context.Context, req *upstream.Request, k kind) ([]*listing, error) {
-	listings := inParallel(g.members, func(m *member) *listing {
+	listings := fanin.Parallel(g.members, func(m *member) *listing {
 		l, _ := source{m, k}.fetch(ctx, req) // fetch has reported any failure
 		return l
 	})
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	// A member that answers this may be back for the rest.
+	// A member that has answered may have recovered, so its missing lists are fetched again.
 	missing, _ := g.memory.view(req).snapshot()
 	for _, s := range missing {
 		if listings[slices.Index(g.members, s.member)] != nil {

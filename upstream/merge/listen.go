@@ -43,30 +43,30 @@ func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream 
 
 	// The acknowledgement promises that no change from then on is missed, so it
 	// waits for the members' own.
-	return lists.Union(inParallel(g.shares(ctx, req, lists, uris), func(s share) wire.Filter {
-		patience, cancel := context.WithTimeout(ctx, s.member.patience(discovery))
+	return lists.Union(fanin.Parallel(g.splitFilter(ctx, req, lists, uris), func(s memberFilter) wire.Filter {
+		maxWait, cancel := context.WithTimeout(ctx, s.member.maxWait(discovery))
 		defer cancel()
-		granted, err := fanin.Follow(ctx, s.member.Upstream, req, s.filter, stream.Notify).Await(patience)
+		granted, err := fanin.Follow(ctx, s.member.Upstream, req, s.filter, stream.Notify).Await(maxWait)
 		if err != nil && !fanin.IsDeclined(err) {
-			granted = s.filter // it still may
+			granted = s.filter // the member may yet acknowledge
 		}
 		return granted
 	})...)
 }
 
-// share is one member's part of a client's filter.
-type share struct {
+// memberFilter is one member's part of a client's filter.
+type memberFilter struct {
 	member *member
 	filter wire.Filter
 }
 
-// shares gives a resource with no known owner to each member that may have it. That
+// splitFilter gives a resource with no known owner to each member that may have it. That
 // takes a second stream, since a server may refuse a whole request over one URI.
-func (g *Merge) shares(ctx context.Context, req *upstream.Request, lists wire.Filter, uris []string) (shares []share) {
-	var a *atlas
+func (g *Merge) splitFilter(ctx context.Context, req *upstream.Request, lists wire.Filter, uris []string) (parts []memberFilter) {
+	var a *resourceMap
 	owned := map[*member][]string{}
 	if len(uris) > 0 {
-		a = g.atlas(ctx, req)
+		a = g.resourceMap(ctx, req)
 	}
 	for _, uri := range uris {
 		owner := a.owner(uri)
@@ -74,13 +74,13 @@ func (g *Merge) shares(ctx context.Context, req *upstream.Request, lists wire.Fi
 	}
 	for i, m := range g.members {
 		if filter := lists.Union(wire.Filter{Resources: owned[m]}); !filter.IsEmpty() {
-			shares = append(shares, share{m, filter})
+			parts = append(parts, memberFilter{m, filter})
 		}
 		if unowned := owned[nil]; unowned != nil && a.mayHave(i) {
-			shares = append(shares, share{m, wire.Filter{Resources: unowned}})
+			parts = append(parts, memberFilter{m, wire.Filter{Resources: unowned}})
 		}
 	}
-	return shares
+	return parts
 }
 
 // watch has missing lists fetched again, and tells the client when one is back.

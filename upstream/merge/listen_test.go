@@ -145,7 +145,7 @@ func TestStreamOutlivesAMemberAndAnnouncesItsReturn(t *testing.T) {
 			t.Errorf("a dead member was asked %d times in a minute", n)
 		}
 		a.set(func() { a.dead = false })
-		l.wantWithin(2*4 * time.Second, wire.NotifyResourceUpdated+"a:1", wire.NotifyToolsChanged)
+		l.wantWithin(2*4*time.Second, wire.NotifyResourceUpdated+"a:1", wire.NotifyToolsChanged)
 		a.notify(updated("a:1"))
 		l.wantWithin(time.Minute, wire.NotifyResourceUpdated+"a:1")
 	})
@@ -168,7 +168,7 @@ func TestReturnIsAnnouncedForAMemberThatCannotListen(t *testing.T) {
 		r.wantList(resources, "")
 		l.wantWithin(time.Minute)
 		a.set(func() { failing = false })
-		l.wantWithin(2*4 * time.Second, wire.NotifyToolsChanged)
+		l.wantWithin(2*4*time.Second, wire.NotifyToolsChanged)
 		r.wantProblems()
 
 		asked := len(a.requests(wire.MethodListTools))
@@ -208,7 +208,7 @@ func TestAcknowledgementWaitsOnlySoLong(t *testing.T) {
 		starting.delay = 30 * time.Second
 		r := newRig(t, starting.prefixed())
 		var l *listener
-		r.wantTook(discoveryPatience, func() { l = r.listenFor(toolChanges) })
+		r.wantTook(maxDiscoveryWait, func() { l = r.listenFor(toolChanges) })
 		l.wantWithin(20 * time.Second)
 		l.wantWithin(10*time.Second, wire.NotifyToolsChanged)
 	})

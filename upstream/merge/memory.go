@@ -28,13 +28,13 @@ type memory struct {
 	late bounded.Map[slotKey, *listing]
 }
 
-// source is one kind of one member.
+// source is one list of one member, or its discovery.
 type source struct {
 	member *member
 	kind   kind
 }
 
-// slotKey is a source as some callers see it.
+// slotKey names a source and the callers who get the same answer from it.
 type slotKey struct {
 	source
 	callers [sha256.Size]byte
@@ -60,7 +60,8 @@ func (y *memory) audience(req *upstream.Request) string {
 	return ""
 }
 
-// slot goes by capabilities too, because a server may list by them.
+// slot returns the place of a source's index. The client's capabilities are part of the
+// key, because a server's list may depend on them.
 func (y *memory) slot(s source, req *upstream.Request) *slot {
 	found, _ := y.indexes.ComputeIfAbsent(keyFor(s, req, y.audience(req)), func() (*slot, bool) { return new(slot), false })
 	return found
@@ -80,22 +81,22 @@ func keyFor(s source, req *upstream.Request, callers string) slotKey {
 	return slotKey{s, sha256.Sum256(append([]byte(callers+"\x00"), req.Message.Capabilities.Canonical()...))}
 }
 
-// view is what one audience has gone without. It is theirs alone, or a member
-// that refuses one caller would seem to return whenever it serves another.
+// view records which lists one audience has failed to get. If audiences shared it, a
+// member that refuses one caller would seem to recover whenever it serves another.
 type view struct {
 	mu      sync.Mutex
 	missing map[source]bool
-	// changes counts the times that each list has become better than the one served.
+	// changes counts, for each kind, the times that a missing or late list has arrived.
 	changes [kinds]int
 }
 
-func (v *view) lose(s source) {
+func (v *view) markMissing(s source) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.missing[s] = true
 }
 
-func (v *view) regain(s source, changed bool) {
+func (v *view) markPresent(s source, changed bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if changed || v.missing[s] {
@@ -104,7 +105,7 @@ func (v *view) regain(s source, changed bool) {
 	delete(v.missing, s)
 }
 
-func (v *view) lacks(s source) bool {
+func (v *view) isMissing(s source) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.missing[s]

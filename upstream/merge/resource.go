@@ -11,14 +11,14 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// atlas says where resources are. Its slices follow the order of the members.
-type atlas struct {
+// resourceMap says where resources are. Its slices follow the order of the members.
+type resourceMap struct {
 	members                     []*member
 	listed, templates, declared []*index
 }
 
-func (g *Merge) atlas(ctx context.Context, req *upstream.Request) *atlas {
-	a := &atlas{members: g.members}
+func (g *Merge) resourceMap(ctx context.Context, req *upstream.Request) *resourceMap {
+	a := &resourceMap{members: g.members}
 	var wg sync.WaitGroup
 	wg.Go(func() { a.templates = indexes(ctx, req, templates, g.members) })
 	wg.Go(func() { a.declared = indexes(ctx, req, discovery, g.members) })
@@ -29,7 +29,7 @@ func (g *Merge) atlas(ctx context.Context, req *upstream.Request) *atlas {
 
 // owner returns the first member that lists uri, or else has it as a template, or
 // else has a template that it fits, or nil.
-func (a *atlas) owner(uri string) *member {
+func (a *resourceMap) owner(uri string) *member {
 	has := func(x *index) bool { return x.has(uri) }
 	i := slices.IndexFunc(a.listed, has)
 	if i < 0 {
@@ -45,7 +45,9 @@ func (a *atlas) owner(uri string) *member {
 }
 
 // mayHave reports whether the member at i could have a resource that it does not list.
-func (a *atlas) mayHave(i int) bool { return a.declared[i] == nil || a.declared[i].has("resources") }
+func (a *resourceMap) mayHave(i int) bool {
+	return a.declared[i] == nil || a.declared[i].has("resources")
+}
 
 func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	m, req, err := g.resume(req, g.members)
@@ -55,7 +57,7 @@ func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Repl
 	if m != nil {
 		return g.sendTagged(ctx, req, req, m)
 	}
-	a := g.atlas(ctx, req)
+	a := g.resourceMap(ctx, req)
 	if m = a.owner(req.Message.Name); m != nil {
 		return g.sendTagged(ctx, req, req, m)
 	}
@@ -68,12 +70,12 @@ func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Repl
 
 // search asks the members in turn for a resource that none lists, as links in
 // results and ui:// apps need not be. Those that have given no list are asked last.
-func (g *Merge) search(ctx context.Context, req *upstream.Request, a *atlas) (*upstream.Reply, error) {
+func (g *Merge) search(ctx context.Context, req *upstream.Request, a *resourceMap) (*upstream.Reply, error) {
 	var answering, missing []*member
 	for i, m := range g.members {
 		switch {
 		case !a.mayHave(i):
-		case a.listed[i] == nil || g.memory.view(req).lacks(source{m, resources}):
+		case a.listed[i] == nil || g.memory.view(req).isMissing(source{m, resources}):
 			missing = append(missing, m)
 		default:
 			answering = append(answering, m)

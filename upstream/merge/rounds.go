@@ -51,7 +51,6 @@ func (g *Merge) tagged(req *upstream.Request, reply *upstream.Reply, m *member) 
 		return answer.With(wire.String(tag), "result", "requestState")
 	})
 	if err != nil {
-		reply.Close()
 		return nil, err
 	}
 	return reply, nil

@@ -9,10 +9,10 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// answering gives a call's stream one response, under the call's id. One with another
+// withOwnResponse gives a call's stream one response, under the call's id. One with another
 // id does not end the stream, since the TypeScript and Go clients read on. It counts
 // if the stream ends with no better one, since Python's client takes any.
-func answering(id wire.Value, events upstream.Stream) upstream.StreamFunc {
+func withOwnResponse(id wire.Value, events upstream.Stream) upstream.StreamFunc {
 	var foreign *wire.Message
 	return func() (wire.Event, error) {
 		event, err := events.Next()

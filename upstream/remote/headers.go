@@ -60,11 +60,11 @@ func (r *headerRules) withholds(name, value string) bool {
 	return r.tls && name == "X-Forwarded-Proto" && !strings.EqualFold(value, "https")
 }
 
-// outbound is a request on its way to one place.
+// outbound is a request on its way to one location.
 type outbound struct {
 	*upstream.Request
 
-	to    *place
+	to    *location
 	rules *headerRules
 }
 

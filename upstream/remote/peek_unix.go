@@ -22,7 +22,7 @@ func quietCheck(socket net.Conn) func() bool {
 	raw, err := system.SyscallConn()
 	var quiet bool
 	var one [1]byte
-	// Go's sockets do not block, and a byte that is found condemns the connection anyway.
+	// Go's sockets do not block, and a connection on which a byte is found is closed anyway.
 	read := func(fd uintptr) {
 		_, err := syscall.Read(int(fd), one[:])
 		quiet = errors.Is(err, syscall.EAGAIN)

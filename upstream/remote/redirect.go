@@ -14,15 +14,15 @@ import (
 
 const maxRedirects = 5
 
-// place is a URL on the target's origin.
-type place struct {
+// location is a URL on the target's origin.
+type location struct {
 	url        *url.URL
 	requestURI string
 }
 
-func newPlace(u *url.URL) *place {
+func newLocation(u *url.URL) *location {
 	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20") // Parse lets it through, and it would end the request line
-	return &place{u, u.RequestURI()}
+	return &location{u, u.RequestURI()}
 }
 
 // follow sends the request, and again wherever the server redirects it. A server
@@ -52,7 +52,7 @@ func (t *Target) follow(ctx context.Context, req *upstream.Request) (*http.Respo
 			t.current.Store(t.configured)
 			return nil, wire.ReasonUpstreamFailed.Refuse("the upstream's redirect cannot be followed: name the final URL in targets").Because(err)
 		}
-		at, lasting = next, lasting && t.suitsEveryone(req, at.url, next.url)
+		at, lasting = next, lasting && t.isForAllCallers(req, at.url, next.url)
 	}
 }
 
@@ -67,15 +67,15 @@ func isRedirect(req *upstream.Request, response *http.Response) bool {
 	return false
 }
 
-// suitsEveryone is false for a redirect that may be meant for one caller or one session.
-func (t *Target) suitsEveryone(req *upstream.Request, from, to *url.URL) bool {
+// isForAllCallers is false for a redirect that may be meant for one caller or one session.
+func (t *Target) isForAllCallers(req *upstream.Request, from, to *url.URL) bool {
 	onlySlash := strings.TrimSuffix(from.Path, "/") == strings.TrimSuffix(to.Path, "/")
 	return from.RawQuery == to.RawQuery && (onlySlash || !t.personal && !hasSession(req))
 }
 
 // resolve reads a URL that the server gave, which must be on its own origin. Only
 // the path and the query are taken from it, so no request can go elsewhere.
-func (t *Target) resolve(from *place, reference, forwardedHost string) (*place, error) {
+func (t *Target) resolve(from *location, reference, forwardedHost string) (*location, error) {
 	u, err := from.url.Parse(reference)
 	if err != nil || reference == "" {
 		return nil, fmt.Errorf("%s is not a URL", wire.Quote(strings.Split(reference, "?")[0]))
@@ -83,7 +83,7 @@ func (t *Target) resolve(from *place, reference, forwardedHost string) (*place, 
 	// A server builds its own URL from the connection, from Host or from X-Forwarded-Host.
 	for _, host := range [...]string{from.url.Host, t.host, forwardedHost} {
 		if isSameOrigin(&url.URL{Scheme: from.url.Scheme, Host: host}, u) {
-			return newPlace(&url.URL{Scheme: from.url.Scheme, Host: from.url.Host, Path: u.Path, RawPath: u.RawPath, RawQuery: u.RawQuery}), nil
+			return newLocation(&url.URL{Scheme: from.url.Scheme, Host: from.url.Host, Path: u.Path, RawPath: u.RawPath, RawQuery: u.RawQuery}), nil
 		}
 	}
 	return nil, fmt.Errorf("it leads to another origin, %s", wire.Quote(u.Scheme+"://"+u.Host))

@@ -56,10 +56,10 @@ type Target struct {
 	rules    *headerRules
 	host     string // as the Host header has it
 	personal bool
-	// answersElsewhere means that a 2xx only acknowledges a call.
-	answersElsewhere bool
-	configured       *place
-	current          atomic.Pointer[place] // where redirects have led
+	// acknowledgesOnly means that a 2xx carries no response, as in HTTP+SSE.
+	acknowledgesOnly bool
+	configured       *location
+	current          atomic.Pointer[location] // where redirects have led
 }
 
 // client sends one HTTP request. Closing the response's body never waits.
@@ -101,7 +101,7 @@ func New(opts Options) (*Target, error) {
 	}
 	maps.Copy(header, opts.Header)
 	s := site{u, cmp.Or(header.Get("Host"), u.Host), dial, cmp.Or(opts.IdleTimeout, defaultIdleTimeout)}
-	t := &Target{rules: newHeaderRules(header, opts.ThirdParty, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newPlace(u)}
+	t := &Target{rules: newHeaderRules(header, opts.ThirdParty, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newLocation(u)}
 	t.current.Store(t.configured)
 	if canPeek && u.Scheme == "http" && !opts.H2C && !s.isProxied() {
 		t.client = newPlainClient(s)
@@ -118,7 +118,7 @@ func (t *Target) MessageEndpoint(stream *upstream.Request, reference string) (up
 	if err != nil {
 		return nil, err
 	}
-	endpoint := &Target{client: t.client, rules: t.rules, host: t.host, answersElsewhere: true, configured: at}
+	endpoint := &Target{client: t.client, rules: t.rules, host: t.host, acknowledgesOnly: true, configured: at}
 	endpoint.current.Store(at)
 	return endpoint, nil
 }

@@ -29,7 +29,7 @@ func (t *Target) readReply(ctx context.Context, req *upstream.Request, response 
 	if id := response.Header.Get(wire.HeaderSession); id != "" {
 		reply.Session = &upstream.Session{ID: id}
 	}
-	if isSuccess(reply.Status) && req.Message != nil && (!req.IsCall() || t.answersElsewhere) {
+	if isSuccess(reply.Status) && req.Message != nil && (!req.IsCall() || t.acknowledgesOnly) {
 		drain(response.Body)
 		reply.Status = http.StatusAccepted
 		return reply, nil
@@ -42,7 +42,7 @@ func (t *Target) readReply(ctx context.Context, req *upstream.Request, response 
 		stream := &eventStream{body: body, reader: wire.NewEventReader(body, req.Limits)}
 		reply.Status, reply.Events = http.StatusOK, stream
 		if req.IsCall() {
-			reply.Events = answering(req.Message.ID, stream)
+			reply.Events = withOwnResponse(req.Message.ID, stream)
 		}
 		reply.OnClose(stream.close)
 		return reply, nil

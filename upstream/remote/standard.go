@@ -65,7 +65,7 @@ func (c *standardClient) do(ctx context.Context, out outbound) (*http.Response, 
 
 	for attempt := 1; ; attempt++ {
 		response, err := c.roundTrip(ctx, out, header)
-		if err == nil || !isTurnedAway(err) {
+		if err == nil || !isUnprocessed(err) {
 			return response, err
 		}
 		if attempt == maxAttempts {
@@ -74,9 +74,9 @@ func (c *standardClient) do(ctx context.Context, out outbound) (*http.Response, 
 	}
 }
 
-// isTurnedAway reports whether an HTTP/2 server has said that it did not process
+// isUnprocessed reports whether an HTTP/2 server has said that it did not process
 // the request (RFC 9113, 8.7). net/http gives these errors only as text.
-func isTurnedAway(err error) bool {
+func isUnprocessed(err error) bool {
 	text := err.Error()
 	return strings.HasPrefix(text, "http2: Transport: cannot retry err") &&
 		(strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY"))

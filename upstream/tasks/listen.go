@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"mcp-gateway/internal/wire"
@@ -13,8 +12,8 @@ import (
 	"mcp-gateway/upstream/internal/fanin"
 )
 
-// patience is how long a task's home has to acknowledge a listen request.
-const patience = 5 * time.Second
+// acknowledgeTimeout is how long a task's home has to acknowledge a listen request.
+const acknowledgeTimeout = 5 * time.Second
 
 // watched gives the sealed id of each raw one.
 type watched map[string]string
@@ -48,7 +47,9 @@ func (t *tasks) listen(ctx context.Context, req *upstream.Request, declared bool
 		}
 		return nil, err
 	}
-	if heard := t.listenHomes(ctx, req, stream, homes); len(heard) > 0 {
+	perHome := fanin.Parallel(slices.Collect(maps.Keys(homes)), func(at home) []string { return t.listenHome(ctx, req, stream, at, homes[at]) })
+	if heard := slices.Concat(perHome...); len(heard) > 0 {
+		slices.Sort(heard)
 		agreed = agreed.With(wire.StringArray(heard), "taskIds")
 	}
 	return stream.Reply(agreed), nil
@@ -87,31 +88,15 @@ func (t *tasks) listenNext(ctx context.Context, req *upstream.Request, stream *f
 	return agreed, nil
 }
 
-// listenHomes returns the sealed ids that their homes agreed to report on. A
+// listenHome returns the sealed ids that the home agreed to report on. A
 // client polls for the others, so a home that cannot listen fails nothing.
-func (t *tasks) listenHomes(ctx context.Context, req *upstream.Request, stream *fanin.Stream, homes map[home]watched) (heard []string) {
-	var mu sync.Mutex
-	var wg sync.WaitGroup
-	for at, ids := range homes {
-		wg.Go(func() {
-			agreed := t.listenHome(ctx, req, stream, at, ids)
-			mu.Lock()
-			defer mu.Unlock()
-			heard = append(heard, agreed...)
-		})
-	}
-	wg.Wait()
-	slices.Sort(heard)
-	return heard
-}
-
 func (t *tasks) listenHome(ctx context.Context, req *upstream.Request, stream *fanin.Stream, at home, ids watched) (heard []string) {
 	filter := wire.Filter{Tasks: slices.Sorted(maps.Keys(ids))}
 	out := req.Derive(wire.MethodListen, wire.Object{"notifications": filter.Value()}.Value())
 	out.Target = at.Target
 
 	ctx, giveUp := context.WithCancel(ctx)
-	timer := time.AfterFunc(patience, giveUp)
+	timer := time.AfterFunc(acknowledgeTimeout, giveUp)
 	source, err := fanin.Open(ctx, t.Leaf(at.Upstream), out)
 	if timer.Stop(); err != nil {
 		giveUp()

@@ -135,7 +135,6 @@ func binding(req *upstream.Request) []string {
 
 func edited(reply *upstream.Reply, edit func(*wire.Message) *wire.Message) (*upstream.Reply, error) {
 	if err := reply.Edit(edit); err != nil {
-		reply.Close()
 		return nil, err
 	}
 	return reply, nil

@@ -57,7 +57,7 @@ func (s *Source) read() (*wire.Message, error) {
 	}
 }
 
-// Drain shows see each notification, and closes the source at its end. It
+// Drain calls see with each notification, and closes the source at its end. It
 // returns why the source ended.
 func (s *Source) Drain(see func(*wire.Message)) error {
 	defer s.reply.Close()
@@ -96,7 +96,8 @@ func (s *Stream) Notify(m *wire.Message) {
 	}
 }
 
-// End ends the stream, gracefully if cause is Drain's for a source that ended so.
+// End ends the stream. If cause is what Drain returned for a source that ended with a
+// result, the client gets a result too. Any other cause breaks the stream.
 func (s *Stream) End(cause error) { s.end(cause) }
 
 // Reply returns the stream as a reply that begins by acknowledging the filter.

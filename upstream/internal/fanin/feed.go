@@ -12,13 +12,13 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// idlePause is for a server that has nothing to tell, but may be upgraded.
+// idlePause is the wait before asking again a server that declined or granted nothing.
 const idlePause = time.Minute
 
 // Feed is a listen that is opened again however it ends.
 type Feed struct {
 	first chan opening
-	// settled means that Await has its outcome, or has gone without.
+	// settled means that Await has its outcome, or has stopped waiting for it.
 	settled atomic.Bool
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"mcp-gateway/internal/wire"
 	"mcp-gateway/test/harness"
 )
 
@@ -39,11 +40,12 @@ type eraClient struct {
 
 	prefix                         string
 	progress, toolsChanged, update chan string
+	acknowledged                   chan struct{}
 }
 
 func connectEraClient(t *testing.T, era, url string) *eraClient {
 	t.Helper()
-	c := &eraClient{progress: make(chan string, 99), toolsChanged: make(chan string, 99), update: make(chan string, 99)}
+	c := &eraClient{progress: make(chan string, 99), toolsChanged: make(chan string, 99), update: make(chan string, 99), acknowledged: make(chan struct{}, 99)}
 	client := mcp.NewClient(&mcp.Implementation{Name: "matrix", Version: "1"}, &mcp.ClientOptions{
 		ElicitationHandler: func(_ context.Context, req *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"colour": req.Params.Message + " Blue."}}, nil
@@ -56,6 +58,14 @@ func connectEraClient(t *testing.T, era, url string) *eraClient {
 		},
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { c.toolsChanged <- "" },
 		ResourceUpdatedHandler: func(_ context.Context, req *mcp.ResourceUpdatedNotificationRequest) { c.update <- req.Params.URI },
+	})
+	client.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == wire.NotifyAcknowledged {
+				c.acknowledged <- struct{}{}
+			}
+			return next(ctx, method, req)
+		}
 	})
 	client.AddRoots(&mcp.Root{URI: "file:///project"})
 	version := map[string]string{"legacy": "2025-11-25", "modern": "2026-07-28"}[era]
@@ -109,16 +119,16 @@ func (c *eraClient) wantCalls(t *testing.T) {
 	harness.Eventually(t, "the server to see the cancellation", func() bool { return c.call(t, "cancelled") == "1" })
 }
 
-// wantHeard repeats a call until its notification comes, since the SDK's modern
-// client does not wait for its listen to be acknowledged.
-func (c *eraClient) wantHeard(t *testing.T, tool string, heard chan string) {
+// wantHeard makes one call, once the subscription is in place, and returns the notification
+// that it causes. A modern client knows by the acknowledgement, which the SDK does not wait
+// for. A legacy client's stream is open once it has connected, and its subscribe has an answer.
+func (c *eraClient) wantHeard(t *testing.T, tool string, heard chan string) string {
 	t.Helper()
-	harness.Eventually(t, "the notification that "+tool+" causes", func() bool {
-		if len(heard) == 0 {
-			c.call(t, tool)
-		}
-		return len(heard) > 0
-	})
+	if c.InitializeResult().ProtocolVersion == "2026-07-28" {
+		harness.Receive(t, "the acknowledgement", c.acknowledged)
+	}
+	c.call(t, tool)
+	return harness.Receive(t, "the notification that "+tool+" causes", heard)
 }
 
 func (c *eraClient) wantUpdates(t *testing.T) {
@@ -126,8 +136,8 @@ func (c *eraClient) wantUpdates(t *testing.T) {
 	if err := c.Subscribe(t.Context(), &mcp.SubscribeParams{URI: "test://note"}); err != nil {
 		t.Fatal(err)
 	}
-	if c.wantHeard(t, "touch", c.update); <-c.update != "test://note" {
-		t.Error("the update names another resource")
+	if uri := c.wantHeard(t, "touch", c.update); uri != "test://note" {
+		t.Errorf("the update names %s", uri)
 	}
 }
 

@@ -115,7 +115,7 @@ type watch struct {
 	clock    sync.Mutex
 	timer    *time.Timer
 	running  bool
-	lenience bool // the server was waiting for the client at the last expiry
+	extended bool // the server was waiting for the client at the last expiry
 }
 
 // answered returns where the question waits that this request, a response, answers.
@@ -165,8 +165,8 @@ func (w *watch) expire() {
 	defer w.clock.Unlock()
 	switch {
 	case !w.running:
-	case waiting || w.lenience:
-		w.lenience = waiting
+	case waiting || w.extended:
+		w.extended = waiting
 		w.timer.Reset(w.silence)
 	default:
 		w.cancel(wire.ReasonUpstreamTimeout.Refuse("the upstream was silent for %s (upstreams.%s.timeout)", w.silence, w.name))
@@ -187,7 +187,7 @@ func (w *watch) Next() (wire.Event, error) {
 		w.questions = append(w.questions, wire.Value(string(m.ID))) // a copy, so as not to hold the message
 		w.setAsked(w.session, m.ID, true)
 		w.clock.Lock()
-		w.lenience = true
+		w.extended = true
 		w.clock.Unlock()
 	case m.Method == wire.NotifyCancelled:
 		w.setAsked(w.session, m.Params.Get("requestId"), false)

@@ -48,7 +48,11 @@ type Request struct {
 	// process, so that a legacy server behind them gives it a session of its own.
 	Conversation string
 	// Fresh asks that no cache answer.
-	Fresh  bool
+	Fresh bool
+	// Derived marks a request of the gateway's own making, which no client sent.
+	Derived bool
+	// Probe marks a derived request that speaks for no caller, such as a health check.
+	Probe  bool
 	Limits wire.Limits
 }
 
@@ -90,7 +94,7 @@ func (r *Request) WithMessage(m *wire.Message) *Request {
 // era and session.
 func (r *Request) Derive(method string, params wire.Value) *Request {
 	derived := r.Clone()
-	derived.Verb = http.MethodPost
+	derived.Verb, derived.Derived = http.MethodPost, true
 	maps.DeleteFunc(derived.Header, func(name string, _ []string) bool {
 		return wire.IsMirrored(name) || name == wire.HeaderLastEvent
 	})
@@ -111,6 +115,6 @@ func (r *Request) Derive(method string, params wire.Value) *Request {
 
 // Own returns a modern request that the gateway makes for no caller.
 func Own(method string, limits wire.Limits) *Request {
-	base := Request{Modern: true, Header: http.Header{}, Caller: new(identity.Caller), Limits: limits}
+	base := Request{Modern: true, Header: http.Header{}, Caller: new(identity.Caller), Probe: true, Limits: limits}
 	return base.Derive(method, nil)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/wire"
 )
 
@@ -40,7 +41,7 @@ func (s *Server) leftBehind(owner string) *instance {
 	others := map[*instance]bool{}
 	for sn := range s.sessions {
 		if others[sn.instance] = sn.owner != owner && !sn.spare; sn.owner == owner && sn.isAbandoned() {
-			sn.instance.stop(ended("its client left, and the next one has come"))
+			sn.instance.stop(sessions.Ended("its client left, and the next one has come"))
 		}
 	}
 	for in := range s.instances {
@@ -61,7 +62,7 @@ func (s *Server) vacancy(owner string) (sn *session, wasSpare bool) {
 	}
 	sn = s.track(in)
 	sn.owner = owner
-	s.use(sn, &sn.calls, +1)
+	sn.Add(&sn.Calls, +1)
 	return sn, wasSpare
 }
 
@@ -75,7 +76,7 @@ func (s *Server) evict() (*instance, error) {
 		if !sn.instance.isAlive() {
 			return sn.instance, nil
 		}
-		if sn.calls == 0 && (idlest == nil || sn.isIdlerThan(idlest)) {
+		if sn.Calls == 0 && (idlest == nil || sn.IsIdlerThan(&idlest.Usage)) {
 			idlest = sn
 		}
 	}
@@ -83,33 +84,25 @@ func (s *Server) evict() (*instance, error) {
 		return nil, wire.ReasonOverloaded.Refuse("all %d processes of this server are busy (upstreams.%s.max_processes)", s.opts.MaxProcesses, s.opts.Name).
 			WithHeader("Retry-After", "1").BeforeSending()
 	}
-	idlest.instance.stop(ended("another needed its place (upstreams." + s.opts.Name + ".max_processes)"))
+	idlest.instance.stop(sessions.Ended("another needed its place (upstreams." + s.opts.Name + ".max_processes)"))
 	return idlest.instance, nil
 }
 
-// isIdlerThan puts a session with an open stream last, since its client is still there.
-func (sn *session) isIdlerThan(other *session) bool {
-	if listening := sn.streams > 0; listening != (other.streams > 0) {
-		return !listening
-	}
-	return sn.lastUsed.Before(other.lastUsed)
-}
-
 func (s *Server) track(in *instance) *session {
-	sn := &session{instance: in, lastUsed: time.Now()}
-	sn.idle = time.AfterFunc(s.opts.IdleTimeout, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if limit, setting := s.silenceLimit(sn); s.sessions[sn] && sn.calls+sn.streams == 0 && time.Since(sn.lastUsed) >= limit {
-			in.stop(ended("it was idle for " + limit.String() + " (" + setting + ")"))
+	sn := &session{instance: in}
+	sn.Watch(&s.mu, func() time.Duration { return s.silenceLimit(sn) }, func() {
+		limit, setting := s.silenceLimit(sn), "sessions.idle_timeout"
+		if limit < s.opts.IdleTimeout {
+			setting = "sessions.linger"
 		}
+		in.stop(sessions.Ended("it was idle for " + limit.String() + " (" + setting + ")"))
 	})
 	s.sessions[sn] = true
 	return sn
 }
 
 func (s *Server) untrack(sn *session) {
-	sn.idle.Stop()
+	sn.Unwatch()
 	delete(s.sessions, sn)
 	delete(s.byID, sn.id)
 }
@@ -127,7 +120,7 @@ func (s *Server) keepSpare(in *instance) {
 	if in.isAlive() && len(s.sessions) < s.opts.MaxProcesses {
 		s.track(in).spare = true
 	} else {
-		in.stop(ended("there is no room for it"))
+		in.stop(sessions.Ended("there is no room for it"))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/wire"
 )
 
@@ -17,28 +18,29 @@ const (
 	steadyTime = 10 * time.Second
 )
 
-// backoff spaces out the starts of a server that keeps failing.
-type backoff struct {
-	delay time.Duration // after the next failure
-	until time.Time
-	cause error
+// failures space out the starts of a server that keeps failing.
+type failures struct {
+	pauses backoff.Backoff
+	until  time.Time
+	cause  error
 }
 
 // fail notes how an instance ended, unless it was the gateway that ended it.
-func (b *backoff) fail(in *instance) {
+func (b *failures) fail(in *instance) {
 	failure, failed := in.failure()
 	if !failed {
 		return
 	}
-	if failure.at.Sub(in.started) > steadyTime {
-		b.delay = 0
+	if b.cause == nil || failure.at.Sub(in.started) > steadyTime {
+		b.pauses, b.until = backoff.Backoff{Min: firstDelay, Max: maxDelay}, failure.at // one failure costs no wait
+	} else {
+		b.until = failure.at.Add(b.pauses.Next())
 	}
-	b.until, b.cause = failure.at.Add(b.delay), failure
-	b.delay = min(max(2*b.delay, firstDelay), maxDelay)
+	b.cause = failure
 }
 
 // wait returns when the next start is due, or refuses.
-func (b *backoff) wait(ctx context.Context) error {
+func (b *failures) wait(ctx context.Context) error {
 	left := time.Until(b.until)
 	if left <= 0 {
 		return nil
@@ -48,18 +50,14 @@ func (b *backoff) wait(ctx context.Context) error {
 		return wire.ReasonUpstreamUnavailable.Refuse("%s, and keeps failing: the next start is in %d s", last.Text, seconds).
 			Because(last.Cause).WithHeader("Retry-After", strconv.Itoa(seconds)).BeforeSending()
 	}
-	select {
-	case <-time.After(left):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	backoff.Sleep(ctx, left)
+	return context.Cause(ctx)
 }
 
 // awaitTurn returns when a process may be started.
 func (s *Server) awaitTurn(ctx context.Context) error {
 	s.mu.Lock()
-	b := s.backoff
+	b := s.failures
 	s.mu.Unlock()
 	return b.wait(ctx)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/transport/mux"
 	"mcp-gateway/internal/transport/process"
@@ -94,24 +95,15 @@ func (in *instance) watch() {
 		select {
 		case <-in.life.Done():
 		case <-exited:
-			closedWithin(in.hungUp, lagTime) // its last words may be an answer
+			backoff.ClosedWithin(in.hungUp, lagTime) // its last words may be an answer
 			in.fail(wire.ReasonUpstreamFailed.Refuse("the server's process ended (%s)", in.process.Status()))
 		case <-hungUp:
 			if in.process == nil {
 				in.fail(wire.ReasonUpstreamFailed.Refuse("the server closed its socket"))
-			} else if !closedWithin(exited, lagTime) && in.speaks() != localHTTP {
+			} else if !backoff.ClosedWithin(exited, lagTime) && in.speaks() != localHTTP {
 				in.fail(wire.ReasonUpstreamFailed.Refuse("the server's process closed its stdout"))
 			}
 		}
-	}
-}
-
-func closedWithin(done <-chan struct{}, limit time.Duration) bool {
-	select {
-	case <-done:
-		return true
-	case <-time.After(limit):
-		return false
 	}
 }
 
@@ -158,7 +150,7 @@ func (in *instance) sendHTTP(ctx context.Context, req *upstream.Request) (*upstr
 	}
 	explain := func(err error) error {
 		broke := err != nil && !errors.Is(err, io.EOF) && wire.AsRefusal(err).Reason == wire.ReasonUpstreamFailed
-		if broke && closedWithin(ctx.Done(), 2*lagTime) {
+		if broke && backoff.ClosedWithin(ctx.Done(), 2*lagTime) {
 			return context.Cause(ctx)
 		}
 		return err

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/base/localnet"
 	"mcp-gateway/internal/transport/mux"
 	"mcp-gateway/internal/transport/process"
@@ -134,7 +135,7 @@ func (in *instance) attachH2() {
 	}()
 	go func() {
 		_, _ = io.Copy(in.process.Stdin, far)
-		if !closedWithin(in.life.Done(), 2*lagTime) {
+		if !backoff.ClosedWithin(in.life.Done(), 2*lagTime) {
 			in.fail(wire.ReasonUpstreamFailed.Refuse("the server broke off HTTP/2 on its pipes (upstreams.%s.transport)", in.opts.Name))
 		}
 	}()

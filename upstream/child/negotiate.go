@@ -14,9 +14,9 @@ const pollInterval = 50 * time.Millisecond
 
 var errListening = errors.New("the server listens on its endpoint")
 
-// greet sends a handshake, which may be the instance's first message, and
+// handshake sends initialize or server/discover, which may be the instance's first message, and
 // returns a reply that holds the whole answer.
-func (in *instance) greet(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+func (in *instance) handshake(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	<-in.launched
 	if !in.isAlive() {
 		return nil, context.Cause(in.life)

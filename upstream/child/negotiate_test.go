@@ -135,21 +135,6 @@ func TestServerThatWasMerelyBrokenIsProbedAgain(t *testing.T) {
 	f.pid(nil)
 }
 
-func TestOnlyAModernAnswerIsModern(t *testing.T) {
-	for answer, want := range map[string]bool{
-		`"result":{"supportedVersions":["2026-07-28","2025-11-25"]}`: true,
-		`"result":{"supportedVersions":["2025-11-25"]}`:              false,
-		`"result":{}`: false,
-		`"error":{"code":-32022,"data":{"supported":["2027-01-01"]}}`: true,
-		`"error":{"code":-32021}`:                                     true,
-		`"error":{"code":-32601}`:                                     false,
-	} {
-		if got := isModern(wire.Read([]byte(`{"id":1,` + answer + `}`))); got != want {
-			t.Errorf("%s: got %t", answer, got)
-		}
-	}
-}
-
 func TestLinesOnASocket(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(harness.TempDir(t), "s")

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/status"
+	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -77,7 +78,7 @@ type Server struct {
 	instances map[*instance]bool
 	sessions  map[*session]bool
 	byID      map[string]*session
-	backoff   backoff
+	failures  failures
 	// era is auto until a probe has told. A verdict of legacy is in doubt until an
 	// initialize succeeds, since a server may have failed the probe for another reason.
 	era     string
@@ -108,7 +109,7 @@ func (s *Server) Send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	case req.Method() == wire.MethodInitialize:
 		return s.initialize(ctx, req)
 	case req.Session == nil:
-		return nil, wire.ReasonInvalidMessage.Refuse("this server needs a session: send initialize first, and then its %s", wire.HeaderSession).BeforeSending()
+		return nil, sessions.Required()
 	}
 	return s.sendInSession(ctx, req)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -13,6 +14,8 @@ import (
 // session is a process that counts against MaxProcesses, from its start until it
 // is gone. Server.mu guards it.
 type session struct {
+	sessions.Usage
+
 	instance *instance
 	// id is empty until the server has accepted an initialize.
 	id string
@@ -23,10 +26,7 @@ type session struct {
 	// streamed means that its client has had a GET stream, so that it is gone if it has none.
 	streamed bool
 	// A spare has refused a handshake, and can take another.
-	spare          bool
-	calls, streams int
-	lastUsed       time.Time
-	idle           *time.Timer
+	spare bool
 }
 
 func (s *Server) initialize(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
@@ -37,7 +37,7 @@ func (s *Server) initialize(ctx context.Context, req *upstream.Request) (*upstre
 		if err != nil {
 			return nil, err
 		}
-		reply, err := sn.instance.greet(ctx, req)
+		reply, err := sn.instance.handshake(ctx, req)
 		if _, died := sn.instance.failure(); err != nil && died && wasSpare {
 			continue // of the probe, a moment after it had answered that
 		}
@@ -49,13 +49,13 @@ func (s *Server) initialize(ctx context.Context, req *upstream.Request) (*upstre
 func (s *Server) settle(sn *session, reply *upstream.Reply, err error) (*upstream.Reply, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.use(sn, &sn.calls, -1)
+	sn.Add(&sn.Calls, -1)
 	if err == nil && reply.Message.Error == nil {
 		sn.id, sn.inner = rand.Text(), reply.Session
 		if s.sessions[sn] {
 			s.byID[sn.id] = sn
 		}
-		s.inDoubt, s.backoff = false, backoff{}
+		s.inDoubt, s.failures = false, failures{}
 		reply.Session = &upstream.Session{ID: sn.id}
 		return reply, nil
 	}
@@ -63,12 +63,12 @@ func (s *Server) settle(sn *session, reply *upstream.Reply, err error) (*upstrea
 		s.era, s.inDoubt = auto, false
 	}
 	if err != nil {
-		s.backoff.fail(sn.instance)
-		sn.instance.stop(ended("its initialize failed"))
+		s.failures.fail(sn.instance)
+		sn.instance.stop(sessions.Ended("its initialize failed"))
 		return nil, err
 	}
 	if sn.spare = sn.instance.speaksHTTP(); !sn.spare {
-		sn.instance.stop(ended("the server refused its initialize"))
+		sn.instance.stop(sessions.Ended("the server refused its initialize"))
 	}
 	reply.Session = nil
 	return reply, nil
@@ -80,7 +80,7 @@ func (s *Server) sendInSession(ctx context.Context, req *upstream.Request) (*ups
 		return nil, wire.ReasonUnknownSession.Refuse("this session has ended, with its process: send initialize again").BeforeSending()
 	}
 	if req.Verb == http.MethodDelete {
-		sn.instance.stop(ended("the client deleted it"))
+		sn.instance.stop(sessions.Ended("the client deleted it"))
 		leave()
 		return &upstream.Reply{Status: http.StatusNoContent}, nil
 	}
@@ -89,7 +89,7 @@ func (s *Server) sendInSession(ctx context.Context, req *upstream.Request) (*ups
 	reply, err := sn.instance.send(ctx, &inner)
 	if err != nil {
 		if wire.HasReason(err, wire.ReasonUnknownSession) {
-			sn.instance.stop(ended("the server no longer knows it"))
+			sn.instance.stop(sessions.Ended("the server no longer knows it"))
 		}
 		leave()
 		return nil, err
@@ -111,41 +111,25 @@ func (s *Server) enter(req *upstream.Request) (sn *session, leave func()) {
 	if sn = s.byID[req.Session.ID]; sn == nil || !sn.instance.isAlive() {
 		return nil, nil
 	}
-	count := &sn.calls
+	count := &sn.Calls
 	if req.Verb == http.MethodGet {
-		count = &sn.streams
+		count = &sn.Streams
 	}
-	s.use(sn, count, +1)
+	sn.Add(count, +1)
 	return sn, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.use(sn, count, -1)
-	}
-}
-
-// use changes one of a session's counts, and restarts its idle time.
-func (s *Server) use(sn *session, count *int, change int) {
-	*count += change
-	sn.lastUsed = time.Now()
-	if s.sessions[sn] {
-		limit, _ := s.silenceLimit(sn)
-		sn.idle.Reset(limit)
+		sn.Add(count, -1)
 	}
 }
 
 // isAbandoned reports whether the client seems to have left. Few send DELETE.
-func (sn *session) isAbandoned() bool { return sn.streamed && sn.calls+sn.streams == 0 }
+func (sn *session) isAbandoned() bool { return sn.streamed && sn.IsIdle() }
 
-// silenceLimit returns how long the session may go unused, and the setting that says so.
-func (s *Server) silenceLimit(sn *session) (limit time.Duration, setting string) {
-	if sn.isAbandoned() && s.opts.Linger < s.opts.IdleTimeout {
-		return s.opts.Linger, "sessions.linger"
+// silenceLimit returns how long the session may go unused.
+func (s *Server) silenceLimit(sn *session) time.Duration {
+	if sn.isAbandoned() {
+		return min(s.opts.Linger, s.opts.IdleTimeout)
 	}
-	return s.opts.IdleTimeout, "sessions.idle_timeout"
-}
-
-// ended is the error for a call that was in flight when its session ended. It is
-// not "unknown session", which would say that the call is safe to send again.
-func ended(why string) error {
-	return wire.ReasonUpstreamFailed.Refuse("the session has ended: %s", why)
+	return s.opts.IdleTimeout
 }

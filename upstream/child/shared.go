@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
+	"mcp-gateway/internal/peer/era"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -113,7 +113,7 @@ func (s *Server) currentLocked() (*start, error) {
 	case <-st.probed:
 		if !st.instance.isAlive() {
 			s.shared.Store(nil)
-			s.backoff.fail(st.instance)
+			s.failures.fail(st.instance)
 			return nil, nil
 		}
 	default:
@@ -127,13 +127,13 @@ func (s *Server) probe(st *start, knownModern bool) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	go s.timeProbe(ctx, cancel, in, knownModern)
-	reply, err := in.greet(ctx, upstream.Own(wire.MethodDiscover, s.opts.Limits))
+	reply, err := in.handshake(ctx, upstream.Own(wire.MethodDiscover, s.opts.Limits))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer close(st.probed)
 	switch {
-	case err == nil && (knownModern || isModern(reply.Message)):
+	case err == nil && (knownModern || era.Of(reply.Message).Modern):
 		s.era = modern
 		return
 	case err != nil && (knownModern || s.closed || wire.AsRefusal(err).Unsent):
@@ -176,16 +176,4 @@ func (in *instance) isStarting() bool {
 		return in.inFlight.Load() == 0
 	}
 	return in.process != nil && in.process.HasUnreadInput()
-}
-
-// isModern judges an answer to server/discover, as the specification's stdio page says.
-func isModern(answer *wire.Message) bool {
-	versions := answer.Result.Get("supportedVersions")
-	switch answer.ErrorCode() {
-	case wire.CodeHeaderMismatch, wire.CodeMissingCapability:
-		return true
-	case wire.CodeUnsupportedVersion:
-		versions = answer.Error.Get("data", "supported")
-	}
-	return slices.ContainsFunc(versions.Strings(), func(version string) bool { return !wire.IsLegacyVersion(version) })
 }

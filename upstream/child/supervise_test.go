@@ -91,7 +91,7 @@ func TestServerThatKeepsFailingIsRefusedAtOnce(t *testing.T) {
 
 func TestBackoffDoublesToItsBoundAndForgetsAfterASteadyRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var b backoff
+		var b failures
 		failAfter := func(lifetime time.Duration) time.Duration {
 			in := newInstance(new(Options))
 			time.Sleep(lifetime)

@@ -58,7 +58,7 @@ func (c *Credentials) Wrap(next upstream.Upstream) upstream.Upstream {
 		req = req.Clone()
 		c.headers.set(req.Header, req.Caller)
 		// A health probe speaks for nobody, so it has no token to exchange.
-		if c.tokens == nil || c.tokens.exchanged != nil && req.Caller.IsAnonymous() && req.Endpoint == "" {
+		if c.tokens == nil || c.tokens.exchanged != nil && req.Probe {
 			return next.Send(ctx, req)
 		}
 		return c.sendWithToken(ctx, next, req)

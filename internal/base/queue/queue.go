@@ -61,9 +61,18 @@ func (q *Queue) put(m *wire.Message) error {
 	return nil
 }
 
-// PutOrEnd is Put for a message whose loss the reader must learn of.
+// PutOrDrop is Put for a message that has nowhere else to go. The budget counts a drop for want of room.
+func (q *Queue) PutOrDrop(m *wire.Message) error {
+	err := q.Put(m)
+	if wire.HasReason(err, wire.ReasonOverloaded) {
+		q.lease.Budget.Drop()
+	}
+	return err
+}
+
+// PutOrEnd is PutOrDrop for a message whose loss the reader must learn of.
 func (q *Queue) PutOrEnd(m *wire.Message) {
-	if err := q.Put(m); err != nil {
+	if err := q.PutOrDrop(m); err != nil {
 		q.End(err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -107,7 +108,7 @@ func (s *session) postCall(c *call, m *wire.Message) {
 		c.fail(err)
 	}
 	if wire.HasReason(err, wire.ReasonUnknownSession) {
-		s.end(ended("the server no longer knows it"))
+		s.end(sessions.Ended("the server no longer knows it"))
 	}
 }
 

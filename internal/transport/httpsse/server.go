@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/remote"
@@ -47,10 +48,7 @@ type Server struct {
 // entry is a session and its use. Server.mu guards it.
 type entry struct {
 	*session
-
-	users    int
-	lastUsed time.Time
-	idle     *time.Timer
+	sessions.Usage
 }
 
 // New connects to nothing yet.
@@ -61,7 +59,7 @@ func New(target *remote.Target, opts Options) *Server {
 }
 
 // Close ends every session.
-func (s *Server) Close() { s.stop(ended("the upstream was stopped or replaced")) }
+func (s *Server) Close() { s.stop(sessions.Ended("the upstream was stopped or replaced")) }
 
 // Send implements upstream.Upstream.
 func (s *Server) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
@@ -69,14 +67,14 @@ func (s *Server) Send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 		return s.initialize(ctx, req)
 	}
 	if req.Session == nil {
-		return nil, wire.ReasonInvalidMessage.Refuse("this server needs a session: send initialize first, and then its %s", wire.HeaderSession).BeforeSending()
+		return nil, sessions.Required()
 	}
 	e := s.enter(req.Session.ID)
 	if e == nil {
 		return nil, errUnknownSession()
 	}
 	if req.Verb == http.MethodDelete {
-		e.end(ended("the client deleted it"))
+		e.end(sessions.Ended("the client deleted it"))
 		return &upstream.Reply{Status: http.StatusNoContent}, nil
 	}
 	reply, err := e.Send(ctx, req)
@@ -103,7 +101,7 @@ func (s *Server) initialize(ctx context.Context, req *upstream.Request) (reply *
 		reply, err = upstream.Ask(ctx, e.session, req)
 	}
 	if err != nil || reply.Message.Error != nil {
-		e.end(ended("its initialize failed"))
+		e.end(sessions.Ended("its initialize failed"))
 		return reply, err
 	}
 	s.leave(e)
@@ -118,7 +116,7 @@ func (s *Server) admit() (id string, e *entry, err error) {
 	if len(s.sessions) >= maxSessions {
 		var oldest string
 		for id, e := range s.sessions {
-			if e.users == 0 && (oldest == "" || e.lastUsed.Before(s.sessions[oldest].lastUsed)) {
+			if e.IsIdle() && (oldest == "" || e.IsIdlerThan(&s.sessions[oldest].Usage)) {
 				oldest = id
 			}
 		}
@@ -126,22 +124,16 @@ func (s *Server) admit() (id string, e *entry, err error) {
 			return "", nil, wire.ReasonOverloaded.Refuse("all %d sessions on this HTTP+SSE server are in use", maxSessions).
 				WithHeader("Retry-After", "1").BeforeSending()
 		}
-		s.sessions[oldest].end(ended("another client needed its place"))
+		s.sessions[oldest].end(sessions.Ended("another client needed its place"))
 		delete(s.sessions, oldest)
 	}
-	id, e = rand.Text(), &entry{session: newSession(s.life, &s.opts), users: 1}
-	e.idle = time.AfterFunc(s.opts.IdleTimeout, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if e.users == 0 && time.Since(e.lastUsed) >= s.opts.IdleTimeout {
-			e.end(ended("it was idle"))
-		}
-	})
+	id, e = rand.Text(), &entry{session: newSession(s.life, &s.opts), Usage: sessions.Usage{Calls: 1}}
+	e.Watch(&s.mu, func() time.Duration { return s.opts.IdleTimeout }, func() { e.end(sessions.Ended("it was idle")) })
 	s.sessions[id] = e
 	context.AfterFunc(e.life, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		e.idle.Stop()
+		e.Unwatch()
 		delete(s.sessions, id)
 	})
 	return id, e, nil
@@ -155,25 +147,16 @@ func (s *Server) enter(id string) *entry {
 	if e == nil || e.life.Err() != nil {
 		return nil
 	}
-	e.users++
+	e.Add(&e.Calls, +1)
 	return e
 }
 
 func (s *Server) leave(e *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e.users--
-	if e.lastUsed = time.Now(); e.life.Err() == nil {
-		e.idle.Reset(s.opts.IdleTimeout)
-	}
+	e.Add(&e.Calls, -1)
 }
 
 func errUnknownSession() error {
 	return wire.ReasonUnknownSession.Refuse("this session has ended, with its stream: send initialize again").BeforeSending()
-}
-
-// ended is the error for a call that was in flight when its session ended. It is
-// not "unknown session", which would say that the call is safe to send again.
-func ended(why string) *wire.Refusal {
-	return wire.ReasonUpstreamFailed.Refuse("the session has ended: %s", why)
 }

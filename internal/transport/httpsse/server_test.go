@@ -23,8 +23,8 @@ func TestOnlyAnIdleSessionGivesWayAtTheBound(t *testing.T) {
 	}
 	older, newer := entries[7], entries[3]
 	s.leave(older)
+	time.Sleep(20 * time.Millisecond) // past the coarsest clock's tick
 	s.leave(newer)
-	older.lastUsed = older.lastUsed.Add(-time.Second)
 	if _, _, err := s.admit(); err != nil || older.life.Err() == nil || newer.life.Err() != nil {
 		t.Errorf("got %v; the older session ended with %v, and the newer with %v", err, older.life.Err(), newer.life.Err())
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/transport/mux"
+	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/transport/stdio"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -71,7 +72,7 @@ func (s *session) open(ctx context.Context, target *remote.Target, req *upstream
 		stream.Close()
 		_ = feed.Close()
 		<-s.conn.Broken() // its last event may be an answer
-		s.end(ended("the server's stream closed").Because(err))
+		s.end(sessions.Ended("the server's stream closed").Because(err))
 		s.conn.Close(context.Cause(s.life))
 		_ = toServer.Close()
 	}()

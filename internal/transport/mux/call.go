@@ -6,19 +6,25 @@ import (
 	"io"
 	"time"
 
+	"mcp-gateway/internal/base/queue"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
-// strayTime is how long a server is taken to need to drop a cancelled call.
-const strayTime = 5 * time.Second
+const (
+	// strayTime is how long a server is taken to need to drop a cancelled call.
+	strayTime = 5 * time.Second
+	// backlogBytes is how far a caller may fall behind, since the connection's reader waits for no one.
+	backlogBytes = 8 << 20
+)
 
 // call is a request that the server has yet to answer.
 type call struct {
 	// id is the request's id, and its progress token, as the server sees them.
 	id      int64
 	request *wire.Message // as the caller sent it
-	mailbox *mailbox
+	derived bool
+	inbox   *queue.Queue
 	// detached means that the caller has gone, and the server works on. Conn.mu guards it.
 	detached bool
 }
@@ -53,7 +59,7 @@ func callID(echoed wire.Value) int64 {
 
 // begin sends a request under an id of the connection's own.
 func (c *Conn) begin(ctx context.Context, req *upstream.Request) (*call, error) {
-	k := &call{request: req.Message, mailbox: newMailbox(c.opts.Limits)}
+	k := &call{request: req.Message, derived: req.Derived, inbox: c.newQueue()}
 	if err := c.register(k); err != nil {
 		return nil, err
 	}
@@ -79,7 +85,7 @@ func (c *Conn) register(k *call) error {
 	k.id = c.lastID
 	c.calls[k.id] = k
 	if c.session != nil && k.carriesOthers() {
-		c.session.flushTo(k.mailbox)
+		c.session.flushTo(k.inbox)
 	}
 	return nil
 }
@@ -97,17 +103,17 @@ func (c *Conn) exchange(ctx context.Context, req *upstream.Request) (*upstream.R
 		defer timer.Stop()
 		patience = timer.C
 	}
-	first, err := k.mailbox.next(ctx, patience)
+	first, err := k.inbox.Next(ctx, patience)
 	switch {
 	case err == nil && first.Kind == wire.Response && req.Modern:
 		return upstream.AnsweredModern(k.restore(first)), nil
 	case err == nil && first.Kind == wire.Response:
 		return upstream.Answered(k.restore(first)), nil
-	case err != nil && !errors.Is(err, errSilent):
+	case err != nil && !errors.Is(err, queue.ErrSilent):
 		c.leave(ctx, k)
 		return nil, err
 	}
-	rest := k.mailbox.stream(ctx, k.restore)
+	rest := events(ctx, k.inbox, k.restore)
 	reply := upstream.Streamed(func() (wire.Event, error) {
 		if m := first; m != nil {
 			first = nil
@@ -139,16 +145,29 @@ func (c *Conn) forget(k *call) (unanswered bool) {
 	if unanswered && k.wantsLogs() {
 		c.strayUntil = time.Now().Add(strayTime)
 	}
-	c.reroute(k.mailbox.discard())
+	c.reroute(k.inbox.Discard())
 	return unanswered
 }
 
 // finish gives a call its response. The caller holds c.mu.
 func (c *Conn) finish(k *call, response *wire.Message) {
 	delete(c.calls, k.id)
-	k.mailbox.putOrEnd(response)
-	k.mailbox.end(io.EOF)
+	k.inbox.PutOrEnd(response)
+	k.inbox.End(io.EOF)
 	if c.session != nil {
 		c.session.keepToken(k, response)
+	}
+}
+
+func (c *Conn) newQueue() *queue.Queue { return queue.New(backlogBytes, c.opts.Limits.Budget) }
+
+// events gives a queue's messages as events, each after edit.
+func events(ctx context.Context, q *queue.Queue, edit func(*wire.Message) *wire.Message) upstream.StreamFunc {
+	return func() (wire.Event, error) {
+		m, err := q.Next(ctx, nil)
+		if err != nil {
+			return wire.Event{}, err
+		}
+		return wire.MessageEvent(edit(m)), nil
 	}
 }

@@ -100,11 +100,12 @@ func (c *Conn) Close(cause error) {
 	c.cause = cause
 	close(c.closed)
 	for _, call := range c.calls {
-		call.mailbox.end(cause)
+		call.inbox.End(cause)
 	}
 	clear(c.calls)
 	if c.session != nil {
 		c.session.endStream(io.EOF)
+		c.session.held.Discard()
 	}
 }
 
@@ -142,6 +143,7 @@ func (c *Conn) cancel(id int64, reason string) {
 	select {
 	case c.cancellations <- c.encode(wire.NewCancellation(wire.Int(id), reason).Raw, nil):
 	default:
+		c.opts.Limits.Budget.Drop()
 	}
 }
 

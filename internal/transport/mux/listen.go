@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/base/queue"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -33,7 +35,7 @@ type listeners struct {
 type listener struct {
 	request *wire.Message
 	filter  wire.Filter
-	mailbox *mailbox
+	inbox   *queue.Queue
 }
 
 // subscription is the subscriptions/listen that the server sees.
@@ -50,7 +52,7 @@ func (ls *listeners) add(ctx context.Context, req *upstream.Request) (*upstream.
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	l := &listener{req.Message, wire.FilterOf(req.Message), newMailbox(ls.conn.opts.Limits)}
+	l := &listener{req.Message, wire.FilterOf(req.Message), ls.conn.newQueue()}
 	if !ls.join(l) {
 		// The change goes on if this caller leaves, since the others depend on it.
 		refusal, err := ls.resubscribe(context.WithoutCancel(ctx), l)
@@ -61,7 +63,7 @@ func (ls *listeners) add(ctx context.Context, req *upstream.Request) (*upstream.
 			return upstream.AnsweredModern(refusal.With(req.Message.ID, "id")), nil
 		}
 	}
-	reply := upstream.Streamed(l.mailbox.stream(ctx, l.address))
+	reply := upstream.Streamed(events(ctx, l.inbox, l.address))
 	reply.OnClose(func() { ls.remove(context.WithoutCancel(ctx), l) })
 	return reply, nil
 }
@@ -91,7 +93,7 @@ func (ls *listeners) join(l *listener) bool {
 
 func (ls *listeners) admit(l *listener) {
 	l.filter = l.filter.Intersect(ls.current.granted)
-	l.mailbox.putOrEnd(l.filter.Acknowledgement(l.request.ID))
+	l.inbox.PutOrEnd(l.filter.Acknowledgement(l.request.ID))
 	ls.all[l] = true
 }
 
@@ -102,7 +104,7 @@ func (ls *listeners) remove(ctx context.Context, l *listener) {
 	delete(ls.all, l)
 	last := len(ls.all) == 0
 	ls.mu.Unlock()
-	l.mailbox.discard()
+	l.inbox.Discard()
 	if last {
 		go func() {
 			ls.turn <- struct{}{}
@@ -163,7 +165,7 @@ func (ls *listeners) subscribe(ctx context.Context, newcomer *listener) (refusal
 	if err != nil {
 		return nil, err
 	}
-	first, err := k.mailbox.next(bounded, nil)
+	first, err := k.inbox.Next(bounded, nil)
 	if err == nil && first.Error == nil && first.Method != wire.NotifyAcknowledged {
 		err = wire.ReasonUpstreamFailed.Refuse("the server did not begin its subscription with an acknowledgement")
 	}
@@ -194,29 +196,20 @@ func (ls *listeners) unsubscribe(ctx context.Context) {
 		return
 	}
 	ls.conn.cancel(s.call.id, "the subscription has changed")
-	if !s.endsWithin(settleTime / 10) {
+	if !backoff.ClosedWithin(s.ended, settleTime/10) {
 		ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 		defer cancel()
 		_, _ = upstream.Call(ctx, ls.conn, upstream.Own(wire.MethodDiscover, ls.conn.opts.Limits))
-		s.endsWithin(settleTime)
+		backoff.ClosedWithin(s.ended, settleTime)
 	}
-	s.call.mailbox.end(io.EOF)
+	s.call.inbox.End(io.EOF)
 	<-s.ended
-}
-
-func (s *subscription) endsWithin(limit time.Duration) bool {
-	select {
-	case <-s.ended:
-		return true
-	case <-time.After(limit):
-		return false
-	}
 }
 
 func (ls *listeners) fanOut(ctx context.Context, s *subscription) {
 	defer close(s.ended)
 	for {
-		m, err := s.call.mailbox.next(ctx, nil)
+		m, err := s.call.inbox.Next(ctx, nil)
 		if err != nil || m.Kind == wire.Response || m.Method == wire.NotifyCancelled {
 			ls.finish(s, m, err)
 			return
@@ -224,7 +217,7 @@ func (ls *listeners) fanOut(ctx context.Context, s *subscription) {
 		ls.mu.Lock()
 		for l := range ls.all {
 			if l.filter.Admits(m) {
-				l.mailbox.putOrEnd(m)
+				l.inbox.PutOrEnd(m)
 			}
 		}
 		ls.mu.Unlock()
@@ -252,11 +245,11 @@ func (ls *listeners) finish(s *subscription, last *wire.Message, err error) {
 func (ls *listeners) endAll(response *wire.Message, err error) {
 	for l := range ls.all {
 		if err != nil {
-			l.mailbox.end(err)
+			l.inbox.End(err)
 			continue
 		}
-		l.mailbox.putOrEnd(response)
-		l.mailbox.end(io.EOF)
+		l.inbox.PutOrEnd(response)
+		l.inbox.End(io.EOF)
 	}
 	clear(ls.all)
 }

@@ -117,6 +117,7 @@ func (p *peer) send(message string) *caller {
 	req := &upstream.Request{Verb: http.MethodGet, Modern: p.modern, Header: http.Header{}, Limits: p.limits}
 	if message != "" {
 		req.Verb, req.Message = http.MethodPost, wire.Read([]byte(message))
+		req.Derived = req.Message.ID.Str() == "derived"
 	}
 	go func() {
 		defer close(c.messages)

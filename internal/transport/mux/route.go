@@ -37,7 +37,7 @@ func (c *Conn) route(m *wire.Message) bool {
 	if m.Method == wire.NotifyProgress {
 		token := m.Params.Get(wire.MetaProgressToken)
 		if k := c.calls[callID(token)]; k != nil && k.owns(token) {
-			return k.mailbox.put(m) == nil
+			return k.inbox.PutOrDrop(m) == nil
 		}
 		if m = c.session.restoreToken(m, token); m == nil {
 			return false
@@ -64,7 +64,7 @@ func (c *Conn) routeShared(m *wire.Message) bool {
 	switch m.Method {
 	case wire.NotifyLog:
 		k := c.soleCall()
-		return k != nil && k.wantsLogs() && !k.isHandshake() && k.mailbox.put(m) == nil
+		return k != nil && k.wantsLogs() && !k.isHandshake() && k.inbox.PutOrDrop(m) == nil
 	case wire.NotifyCancelled:
 		subscription = m.Params.Get("requestId")
 	}
@@ -72,7 +72,7 @@ func (c *Conn) routeShared(m *wire.Message) bool {
 	if k == nil || k.request.Method != wire.MethodListen {
 		return false
 	}
-	k.mailbox.putOrEnd(m)
+	k.inbox.PutOrEnd(m)
 	return true
 }
 
@@ -102,6 +102,6 @@ func (c *Conn) skipped(e *stdio.OversizeError) {
 	defer c.mu.Unlock()
 	if k := c.calls[callID(e.ID)]; k != nil && e.IsResponse {
 		delete(c.calls, k.id)
-		k.mailbox.end(tooLarge)
+		k.inbox.End(tooLarge)
 	}
 }

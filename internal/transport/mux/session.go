@@ -9,13 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"mcp-gateway/internal/base/queue"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
 const (
-	// Past these, the oldest of the messages that wait for a stream are dropped.
-	maxHeld      = 256
+	// Past this, the oldest of the messages that wait for a stream are dropped.
 	maxHeldBytes = 1 << 20
 	// Past these, the oldest are forgotten.
 	maxDetached   = 256
@@ -26,17 +26,16 @@ const (
 
 // session is what a connection holds for its legacy client. Conn.mu guards it.
 type session struct {
-	stream    *mailbox // of the GET, or nil
-	held      []*wire.Message
-	heldBytes int
+	stream *queue.Queue // of the GET, or nil
+	held   *queue.Queue // what waits for a stream
 	// taskTokens are the client's progress tokens of calls that go on as tasks.
 	taskTokens map[int64]wire.Value
 }
 
 func (c *Conn) sendLegacy(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	c.mu.Lock()
-	if c.session == nil {
-		c.session = &session{taskTokens: map[int64]wire.Value{}}
+	if c.session == nil && c.cause == nil {
+		c.session = &session{held: queue.New(maxHeldBytes, c.opts.Limits.Budget), taskTokens: map[int64]wire.Value{}}
 	}
 	c.mu.Unlock()
 
@@ -76,7 +75,7 @@ func (c *Conn) detach(k *call) bool {
 	}
 	k.detached = true
 	k.request = &wire.Message{ID: bytes.Clone(k.request.ID)} // the rest may be large
-	c.reroute(k.mailbox.discard())
+	c.reroute(k.inbox.Discard())
 
 	var detached []int64
 	for id, k := range c.calls {
@@ -97,19 +96,19 @@ func (c *Conn) openStream(ctx context.Context) (*upstream.Reply, error) {
 	if c.cause != nil {
 		return nil, c.cause
 	}
-	stream := newMailbox(c.opts.Limits)
+	stream := c.newQueue()
 	c.session.endStream(io.EOF)
 	c.session.stream = stream
 	c.session.flushTo(stream)
 
-	reply := upstream.Streamed(stream.stream(ctx, func(m *wire.Message) *wire.Message { return m }))
+	reply := upstream.Streamed(events(ctx, stream, func(m *wire.Message) *wire.Message { return m }))
 	reply.OnClose(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.session.stream == stream {
 			c.session.stream = nil
 		}
-		c.reroute(stream.discard())
+		c.reroute(stream.Discard())
 	})
 	return reply, nil
 }
@@ -120,10 +119,10 @@ func (c *Conn) routeInSession(m *wire.Message) {
 	if isNews(m) && c.session.offer(m) {
 		return
 	}
-	if k := c.newest((*call).carriesOthers); k != nil && k.mailbox.put(m) == nil || c.session.offer(m) {
+	if k := c.newest((*call).carriesOthers); k != nil && k.inbox.Put(m) == nil || c.session.offer(m) {
 		return
 	}
-	c.session.hold(m)
+	c.session.held.Push(m)
 }
 
 func isNews(m *wire.Message) bool {
@@ -134,7 +133,7 @@ func isNews(m *wire.Message) bool {
 // its own. Of a list that the gateway asks for itself, only the answer is read.
 func (k *call) carriesOthers() bool {
 	_, isList := wire.ListOf(k.request.Method)
-	return !k.detached && !k.isHandshake() && (!isList || !strings.HasPrefix(k.request.ID.Str(), "mcp-gateway-"))
+	return !k.detached && !k.isHandshake() && (!isList || !k.derived)
 }
 
 // reroute finds another stream for the server's requests that a reader left behind.
@@ -160,7 +159,7 @@ func (s *session) offer(m *wire.Message) bool {
 	if s.stream == nil {
 		return false
 	}
-	err := s.stream.put(m)
+	err := s.stream.Put(m)
 	if err != nil {
 		s.endStream(err)
 	}
@@ -169,25 +168,14 @@ func (s *session) offer(m *wire.Message) bool {
 
 func (s *session) endStream(err error) {
 	if s.stream != nil {
-		s.stream.end(err)
+		s.stream.End(err)
 		s.stream = nil
 	}
 }
 
-// hold drops notifications before requests, for which the server waits.
-func (s *session) hold(m *wire.Message) {
-	s.held = append(s.held, m)
-	for s.heldBytes += len(m.Raw); len(s.held) > maxHeld || s.heldBytes > maxHeldBytes && len(s.held) > 1; {
-		i := max(0, slices.IndexFunc(s.held, func(m *wire.Message) bool { return m.Kind == wire.Notification }))
-		s.heldBytes -= len(s.held[i].Raw)
-		s.held = slices.Delete(s.held, i, i+1)
-	}
-}
-
-func (s *session) flushTo(stream *mailbox) {
-	for len(s.held) > 0 && stream.put(s.held[0]) == nil {
-		s.heldBytes -= len(s.held[0].Raw)
-		s.held = slices.Delete(s.held, 0, 1)
+func (s *session) flushTo(stream *queue.Queue) {
+	for m, _ := s.held.Take(); m != nil; m, _ = s.held.Take() {
+		stream.Push(m)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 
 	"mcp-gateway/internal/wire"
@@ -35,7 +36,7 @@ func TestServersRequestFindsAStream(t *testing.T) {
 
 		older, _ := p.call("1", "")
 		newer, _ := p.call("2", "")
-		p.send(`{"jsonrpc":"2.0","id":"mcp-gateway-x","method":"tools/list"}`)
+		p.send(`{"jsonrpc":"2.0","id":"derived","method":"tools/list"}`)
 		p.expect(wire.MethodListTools)
 		p.say(askRoots, 3)
 		p.notify(wire.NotifyToolsChanged, "{}")
@@ -64,12 +65,17 @@ func TestRequestThatAReaderLeftBehindGoesToTheNext(t *testing.T) {
 func TestHeldMessagesAreBoundedAndRequestsOutlastNotifications(t *testing.T) {
 	withSession(t, func(p *peer) {
 		p.say(askRoots, 1)
-		for i := range 2 * maxHeld {
-			p.notify(wire.NotifyLog, fmt.Sprintf(`{"data":%d}`, i))
+		const sent = 200
+		for i := range sent {
+			p.notify(wire.NotifyLog, fmt.Sprintf(`{"data":%d,"pad":"%s"}`, i, strings.Repeat("x", maxHeldBytes/100)))
+		}
+		dropped := p.limits.Budget.Dropped()
+		if dropped < sent/2 || dropped > sent*3/5 {
+			p.t.Errorf("%d drops were counted", dropped)
 		}
 		stream := p.send("")
 		stream.want("roots/list")
-		stream.want(fmt.Sprintf(`{"data":%d}`, maxHeld+1))
+		stream.want(fmt.Sprintf(`{"data":%d,`, dropped))
 	})
 }
 

@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"time"
+
+	"mcp-gateway/internal/base/backoff"
 )
 
 // drainTimeout is how long stderr may outlast the process, since another may hold it open.
@@ -108,20 +110,20 @@ func (p *Process) HasUnreadInput() bool { return p.watch.isReadable(p.input.r) }
 // each step the grace, and returns as soon as one has worked.
 func (p *Process) Stop(grace time.Duration) {
 	go closeAll(p.Stdin) // on Windows this waits for a write that is blocked
-	closedWithin(p.exited, grace)
+	backoff.ClosedWithin(p.exited, grace)
 	if p.group.terminate(); !p.endsWithin(grace) {
 		p.group.kill()
 		p.endsWithin(grace)
 	}
 	p.group.release()
-	closedWithin(p.stderr.ended, drainTimeout)
+	backoff.ClosedWithin(p.stderr.ended, drainTimeout)
 	go closeAll(p.input.r, p.Stdout, p.stderr.source)
 }
 
 // endsWithin polls, since no system reports the end of a grandchild.
 func (p *Process) endsWithin(limit time.Duration) bool {
 	deadline := time.Now().Add(limit)
-	if !closedWithin(p.exited, limit) {
+	if !backoff.ClosedWithin(p.exited, limit) {
 		return false
 	}
 	for !p.group.isEmpty() {
@@ -131,15 +133,6 @@ func (p *Process) endsWithin(limit time.Duration) bool {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return true
-}
-
-func closedWithin(done <-chan struct{}, limit time.Duration) bool {
-	select {
-	case <-done:
-		return true
-	case <-time.After(limit):
-		return false
-	}
 }
 
 func closeAll(files ...*os.File) {

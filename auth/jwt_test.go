@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+	"github.com/maypok86/otter/v2"
 
 	"mcp-gateway/internal/authtest"
 	"mcp-gateway/internal/wire"
@@ -144,8 +145,8 @@ func TestCacheIsBounded(t *testing.T) {
 	for range 2 * grantBytes / maxTokenBytes {
 		issuer.grants.Set(rand.Text()+padding, new(grant))
 	}
-	issuer.grants.CleanUp()
-	if n := issuer.grants.EstimatedSize(); n > grantBytes/maxTokenBytes {
+	issuer.grants.(*otter.Cache[string, *grant]).CleanUp()
+	if n := issuer.grants.(*otter.Cache[string, *grant]).EstimatedSize(); n > grantBytes/maxTokenBytes {
 		t.Errorf("%d tokens are held", n)
 	}
 }

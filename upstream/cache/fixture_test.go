@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -32,7 +34,7 @@ type origin struct {
 
 func newOrigin(t testing.TB, hints string, opts Options) *origin {
 	o := &origin{store: NewStore(1 << 20), hints: hints}
-	t.Cleanup(func() { o.store.entries.StopAllGoroutines() })
+	t.Cleanup(func() { o.store.entries.(*otter.Cache[key, *entry]).StopAllGoroutines() })
 	opts.OnLookup = func(hit bool) { map[bool]*atomic.Int64{true: &o.hits, false: &o.misses}[hit].Add(1) }
 	o.Upstream = o.store.Wrap(upstream.Func(o.serve), opts)
 	return o

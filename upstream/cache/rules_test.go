@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -202,9 +204,9 @@ func TestStoreStaysWithinItsBytes(t *testing.T) {
 		for i := range 300 {
 			o.get(t, read(fmt.Sprint("a:", i)))
 		}
-		o.store.entries.CleanUp()
+		o.store.entries.(*otter.Cache[key, *entry]).CleanUp()
 		held := 0
-		for e := range o.store.entries.Values() {
+		for e := range o.store.entries.(*otter.Cache[key, *entry]).Values() {
 			held += len(e.result)
 		}
 		if held > limit || held < limit/2 {

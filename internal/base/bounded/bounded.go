@@ -1,11 +1,7 @@
 // Package bounded makes concurrent maps that forget their least used entries.
 package bounded
 
-import (
-	"iter"
-
-	"github.com/maypok86/otter/v2"
-)
+import "github.com/maypok86/otter/v2"
 
 // Map is the part of an otter.Cache that is in use. It is an interface because
 // every importer of a struct that held the generic type would compile it again.
@@ -14,12 +10,8 @@ type Map[K comparable, V any] interface {
 	Set(key K, value V) (V, bool)
 	ComputeIfAbsent(key K, compute func() (value V, cancel bool)) (V, bool)
 	Invalidate(key K) (V, bool)
-	Values() iter.Seq[V]
 	GetMaximum() uint64
 	SetMaximum(maximum uint64)
-	EstimatedSize() int
-	CleanUp()
-	StopAllGoroutines() bool
 }
 
 // New makes a Map. The options must set a maximum size or weight.

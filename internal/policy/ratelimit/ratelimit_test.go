@@ -13,6 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
@@ -143,11 +145,11 @@ func TestCrowdNeitherGrowsMemoryNorFreesABusyCaller(t *testing.T) {
 		sender{subject: strconv.Itoa(n)}.expect(t, l, 1, 1)
 		if n%50 == 0 {
 			busy.expect(t, l, 1, 0)
-			store.windows.CleanUp()
+			store.windows.(*otter.Cache[counter, *window]).CleanUp()
 		}
 	}
-	if store.windows.CleanUp(); store.windows.EstimatedSize() > most {
-		t.Errorf("%d counts are held", store.windows.EstimatedSize())
+	if store.windows.(*otter.Cache[counter, *window]).CleanUp(); store.windows.(*otter.Cache[counter, *window]).EstimatedSize() > most {
+		t.Errorf("%d counts are held", store.windows.(*otter.Cache[counter, *window]).EstimatedSize())
 	}
 }
 

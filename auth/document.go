@@ -3,9 +3,9 @@ package auth
 import (
 	"context"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"mcp-gateway/internal/base/refresh"
 )
 
 const (
@@ -23,81 +23,49 @@ const (
 type document[T any] struct {
 	fetch func(context.Context) (T, error)
 	log   *slog.Logger
-
-	latest atomic.Pointer[snapshot[T]]
-	mu     sync.Mutex
-	flight chan struct{} // closed when the fetch under way ends
+	kept  refresh.Value[snapshot[T]]
 }
 
-// snapshot is a document after one attempt to fetch it.
+// snapshot is one edition of a document.
 type snapshot[T any] struct {
 	value T
 	// edition counts the fetches that succeeded. At 0 there is no value.
 	edition int
-	err     error // of this attempt
-	tried   time.Time
+	// err is set if the caller waited for an attempt, and that failed.
+	err error
 }
 
 // get returns the current copy. It takes no lock while that is fresh.
 func (d *document[T]) get(ctx context.Context) snapshot[T] {
-	s := d.peek()
-	switch age := time.Since(s.tried); {
-	case s.edition == 0 || age >= trustFor:
+	last := d.kept.Last()
+	switch age := time.Since(last.Ended); {
+	case last.Value.edition == 0 || age >= trustFor:
 		return d.renew(ctx)
-	case age >= refreshAfter || s.err != nil && age >= fetchEvery:
-		d.start(ctx)
+	case age >= refreshAfter || last.Err != nil && age >= fetchEvery:
+		d.kept.Start(ctx, last, d.attempt)
 	}
-	return s
+	return last.Value
 }
 
 // renew waits for a new attempt, unless there was one a moment ago.
 func (d *document[T]) renew(ctx context.Context) snapshot[T] {
-	if flight := d.start(ctx); flight != nil {
-		select {
-		case <-flight:
-		case <-ctx.Done():
-			return snapshot[T]{err: context.Cause(ctx)}
-		}
+	if last := d.kept.Last(); time.Since(last.Ended) >= fetchEvery {
+		d.kept.Start(ctx, last, d.attempt)
 	}
-	return d.peek()
+	s, err := d.kept.Wait(ctx)
+	s.err = err
+	return s
 }
 
-func (d *document[T]) peek() snapshot[T] {
-	if s := d.latest.Load(); s != nil {
-		return *s
-	}
-	return snapshot[T]{}
-}
-
-// start returns the fetch under way, or nil if it is too early for one.
-func (d *document[T]) start(ctx context.Context) <-chan struct{} {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.flight == nil && time.Since(d.peek().tried) >= fetchEvery {
-		d.flight = make(chan struct{})
-		go d.attempt(context.WithoutCancel(ctx))
-	}
-	return d.flight
-}
-
-func (d *document[T]) attempt(ctx context.Context) {
+func (d *document[T]) attempt(ctx context.Context) (snapshot[T], time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	next := d.peek()
+	last := d.kept.Last()
 	value, err := d.fetch(ctx)
-	if err == nil {
-		next.value, next.edition = value, next.edition+1
-	}
 	if err != nil {
 		d.log.Warn("issuer unavailable", "error", err)
-	} else if next.err != nil {
+	} else if last.Err != nil {
 		d.log.Info("issuer available again")
 	}
-	next.err, next.tried = err, time.Now()
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.latest.Store(&next)
-	close(d.flight)
-	d.flight = nil
+	return snapshot[T]{value: value, edition: last.Value.edition + 1}, refreshAfter, err
 }

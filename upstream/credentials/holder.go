@@ -2,10 +2,12 @@ package credentials
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/oauth2"
+
+	"mcp-gateway/internal/base/refresh"
 )
 
 const (
@@ -20,72 +22,51 @@ const (
 // a short outage of the token endpoint to go unnoticed.
 type holder struct {
 	fetch func(context.Context) (*oauth2.Token, error)
-
-	mu     sync.Mutex
-	token  *token
-	err    error // of the last fetch
-	tried  time.Time
-	flight chan struct{} // closed when the fetch under way ends
+	kept  refresh.Value[*token]
 }
 
 type token struct {
-	header []string
-	// The holder's lock guards both.
-	renewAt, dropAt time.Time
+	header   []string
+	issued   time.Time
+	lifetime time.Duration
+	refused  atomic.Bool
 }
 
 func (h *holder) get(ctx context.Context) (*token, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	now := time.Now()
-	if h.flight == nil && (h.token == nil || !now.Before(h.token.renewAt)) && (h.err == nil || now.Sub(h.tried) >= fetchEvery) {
-		h.flight = make(chan struct{})
-		go h.renew(context.WithoutCancel(ctx))
+	last := h.kept.Last()
+	renew, usable := last.Value.judge()
+	if renew && (last.Err == nil || time.Since(last.Ended) >= fetchEvery) {
+		h.kept.Start(ctx, last, h.attempt)
 	}
-	if h.token != nil && now.Before(h.token.dropAt) {
-		return h.token, nil
+	if usable {
+		return last.Value, nil
 	}
-	if flight := h.flight; flight != nil {
-		h.mu.Unlock()
-		select {
-		case <-flight:
-		case <-ctx.Done():
-		}
-		h.mu.Lock()
-	}
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	return h.token, h.err
+	return h.kept.Wait(ctx)
 }
 
-func (h *holder) renew(ctx context.Context) {
+// judge leaves the last tenth of a lifetime for the way to the upstream, and for its clock.
+func (t *token) judge() (renew, usable bool) {
+	if t == nil || t.refused.Load() && time.Since(t.issued) >= min(fetchEvery, t.lifetime/2) {
+		return true, false
+	}
+	age := time.Since(t.issued)
+	return age >= t.lifetime/2, age < t.lifetime-t.lifetime/10
+}
+
+func (h *holder) attempt(ctx context.Context) (*token, time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	fetched, err := h.fetch(ctx)
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.err, h.tried = err, time.Now(); err == nil {
-		lifetime := assumedLifetime
-		if !fetched.Expiry.IsZero() {
-			lifetime = max(fetched.Expiry.Sub(h.tried), fetchEvery)
-		}
-		// The last tenth is left for the way to the upstream, and for its clock.
-		h.token = &token{[]string{"Bearer " + fetched.AccessToken}, h.tried.Add(lifetime / 2), h.tried.Add(lifetime - lifetime/10)}
+	if err != nil {
+		return nil, 0, err
 	}
-	close(h.flight)
-	h.flight = nil
+	t := &token{header: []string{"Bearer " + fetched.AccessToken}, issued: time.Now(), lifetime: assumedLifetime}
+	if !fetched.Expiry.IsZero() {
+		t.lifetime = max(fetched.Expiry.Sub(t.issued), fetchEvery)
+	}
+	return t, t.lifetime, nil
 }
 
 // distrust drops a token that the upstream refused, though not so soon that an
 // upstream which refuses them all causes a fetch for each call.
-func (h *holder) distrust(t *token) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if soon := h.tried.Add(fetchEvery); soon.Before(t.renewAt) {
-		t.renewAt, t.dropAt = soon, soon
-	} else {
-		t.dropAt = t.renewAt
-	}
-}
+func (*holder) distrust(t *token) { t.refused.Store(true) }

@@ -109,17 +109,15 @@ func (t *tokens) holderFor(caller *identity.Caller) (*holder, error) {
 // exchange follows RFC 8693, whose request is that of client credentials with
 // other parameters.
 func (t *tokens) exchange(subject string) *holder {
-	config := &clientcredentials.Config{
-		ClientID: t.config.ClientID, ClientSecret: t.config.ClientSecret, TokenURL: t.config.TokenURL, Scopes: t.config.Scopes,
-		EndpointParams: url.Values{
-			"grant_type":           {"urn:ietf:params:oauth:grant-type:token-exchange"},
-			"subject_token":        {subject},
-			"subject_token_type":   {accessTokenType},
-			"requested_token_type": {accessTokenType},
-		},
+	config := t.config
+	config.EndpointParams = url.Values{
+		"grant_type":           {"urn:ietf:params:oauth:grant-type:token-exchange"},
+		"subject_token":        {subject},
+		"subject_token_type":   {accessTokenType},
+		"requested_token_type": {accessTokenType},
 	}
 	maps.Copy(config.EndpointParams, t.config.EndpointParams)
-	return &holder{fetch: func(ctx context.Context) (*oauth2.Token, error) { return t.request(ctx, config, subject) }}
+	return &holder{fetch: func(ctx context.Context) (*oauth2.Token, error) { return t.request(ctx, &config, subject) }}
 }
 
 // request gets one token. subject is the caller's own, in an exchange.

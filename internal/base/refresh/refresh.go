@@ -5,6 +5,7 @@ package refresh
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,12 +21,23 @@ const (
 // Fetch gets a value, and says how long it stays fresh.
 type Fetch[T any] func(ctx context.Context) (value T, lifetime time.Duration, err error)
 
-// Value is a fetched value. The zero Value is empty and ready for use.
+// State is a Value after one attempt to fetch it.
+type State[T any] struct {
+	// Value is that of the last attempt that succeeded.
+	Value T
+	Err   error
+	Ended time.Time
+
+	fetched  time.Time // when the fetch of Value began; zero without a value
+	attempts int
+}
+
+// Value is a fetched value. The zero Value is empty and ready for use. Get and Renew
+// decide when to fetch; a user with other rules has Last, Start and Wait.
 type Value[T any] struct {
+	last atomic.Pointer[State[T]]
+
 	mu      sync.Mutex
-	value   T
-	fetched time.Time // when the fetch of value began; zero without a value
-	err     error     // of the last fetch
 	due     time.Time // when to fetch again
 	renewed time.Time // when a caller last forced a fetch
 	flight  *flight
@@ -37,6 +49,30 @@ type flight struct {
 	outdated bool // what it fetches changed meanwhile
 }
 
+// Last returns the present state. It takes no lock.
+func (v *Value[T]) Last() (last State[T]) {
+	if s := v.last.Load(); s != nil {
+		return *s
+	}
+	return last
+}
+
+// Start begins a fetch, unless one is under way or has ended since seen.
+func (v *Value[T]) Start(ctx context.Context, seen State[T], fetch Fetch[T]) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.flight == nil && v.Last().attempts == seen.attempts {
+		v.start(ctx, fetch)
+	}
+}
+
+// Wait returns the value and the last attempt's error, once no fetch is under way or ctx has ended.
+func (v *Value[T]) Wait(ctx context.Context) (T, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.await(ctx, fetchTimeout)
+}
+
 // Get returns the value, even a stale one, and has a stale one fetched again.
 // Without a value it waits, until patience has passed since the fetch began, so
 // that a server that hangs delays only the first callers.
@@ -46,8 +82,8 @@ func (v *Value[T]) Get(ctx context.Context, patience time.Duration, fetch Fetch[
 	if v.flight == nil && time.Until(v.due) <= 0 {
 		v.start(ctx, fetch)
 	}
-	if !v.fetched.IsZero() {
-		return v.value, nil
+	if value, ok := v.Peek(); ok {
+		return value, nil
 	}
 	return v.await(ctx, patience)
 }
@@ -57,8 +93,8 @@ func (v *Value[T]) Get(ctx context.Context, patience time.Duration, fetch Fetch[
 func (v *Value[T]) Renew(ctx context.Context, patience time.Duration, since time.Time, fetch Fetch[T]) (T, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !v.fetched.Before(since) {
-		return v.value, nil
+	if last := v.Last(); !last.fetched.Before(since) {
+		return last.Value, nil
 	}
 	if v.flight == nil && time.Since(v.renewed) >= renewEvery {
 		v.renewed = time.Now()
@@ -71,7 +107,7 @@ func (v *Value[T]) Renew(ctx context.Context, patience time.Duration, since time
 func (v *Value[T]) RenewableIn(since time.Time) time.Duration {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !v.fetched.Before(since) {
+	if !v.Last().fetched.Before(since) {
 		return 0
 	}
 	return time.Until(v.renewed.Add(renewEvery))
@@ -79,9 +115,8 @@ func (v *Value[T]) RenewableIn(since time.Time) time.Duration {
 
 // Peek returns the value, if there is one, and fetches nothing.
 func (v *Value[T]) Peek() (value T, ok bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.value, !v.fetched.IsZero()
+	last := v.Last()
+	return last.Value, !last.fetched.IsZero()
 }
 
 // Expire has the next Get fetch again, and lets the next Renew through.
@@ -103,33 +138,33 @@ func (v *Value[T]) start(ctx context.Context, fetch Fetch[T]) {
 		value, lifetime, err := fetch(ctx)
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		v.err, v.flight, v.due = err, nil, time.Now().Add(retryAfter)
+		next := v.Last()
+		next.Err, next.Ended, next.attempts = err, time.Now(), next.attempts+1
 		if err == nil {
-			v.value, v.fetched = value, f.began
-			if !f.outdated {
-				v.due = time.Now().Add(lifetime)
-			}
+			next.Value, next.fetched = value, f.began
 		}
+		if err != nil || f.outdated {
+			lifetime = retryAfter
+		}
+		v.flight, v.due = nil, next.Ended.Add(lifetime)
+		v.last.Store(&next)
 		close(f.done)
 	}()
 }
 
 // await waits for the fetch under way, if any. It lets go of the lock meanwhile.
 func (v *Value[T]) await(ctx context.Context, patience time.Duration) (T, error) {
-	f := v.flight
-	if f == nil {
-		return v.value, v.err
+	if f := v.flight; f != nil {
+		ctx, cancel := context.WithDeadline(ctx, f.began.Add(patience))
+		defer cancel()
+		v.mu.Unlock()
+		select {
+		case <-f.done:
+		case <-ctx.Done():
+		}
+		if v.mu.Lock(); v.flight == f {
+			return v.Last().Value, context.Cause(ctx)
+		}
 	}
-	ctx, cancel := context.WithDeadline(ctx, f.began.Add(patience))
-	defer cancel()
-	v.mu.Unlock()
-	select {
-	case <-f.done:
-	case <-ctx.Done():
-	}
-	v.mu.Lock()
-	if v.flight == f {
-		return v.value, context.Cause(ctx)
-	}
-	return v.value, v.err
+	return v.Last().Value, v.Last().Err
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/wire"
@@ -45,14 +46,14 @@ type Target struct {
 
 	mu        sync.Mutex
 	failures  int
-	backoff   time.Duration
+	backoff   backoff.Backoff
 	lastError string
 }
 
 // NewTarget makes a target that counts as healthy, and watches it until Close.
 func NewTarget(opts TargetOptions) *Target {
 	ctx, stop := context.WithCancel(context.Background())
-	t := &Target{opts: opts, stop: stop, ejected: make(chan time.Duration, 1)}
+	t := &Target{opts: opts, stop: stop, ejected: make(chan time.Duration, 1), backoff: backoff.Backoff{Min: minBackoff, Max: maxBackoff}}
 	t.healthy.Store(true)
 	go t.watch(ctx)
 	return t
@@ -121,16 +122,10 @@ func (t *Target) fail(reply *upstream.Reply, err error) {
 	if t.failures >= t.opts.Failures && t.healthy.Swap(false) {
 		t.opts.Log.Warn("target ejected", "target", t.opts.Name, "failures", t.failures, "error", err)
 		select {
-		case t.ejected <- t.nextBackoff():
+		case t.ejected <- t.backoff.Next():
 		default:
 		}
 	}
-}
-
-// nextBackoff needs t.mu.
-func (t *Target) nextBackoff() time.Duration {
-	t.backoff = min(max(2*t.backoff, minBackoff), maxBackoff)
-	return t.backoff
 }
 
 // readmit takes the target back. Only a real call's success ends the backoff,
@@ -140,7 +135,7 @@ func (t *Target) readmit(proven bool) {
 	defer t.mu.Unlock()
 	t.failures, t.lastError = 0, ""
 	if proven {
-		t.backoff = 0
+		t.backoff.Reset()
 		t.suspect.Store(false)
 	}
 	if !t.healthy.Swap(true) {
@@ -180,7 +175,7 @@ func (t *Target) watch(ctx context.Context) {
 			}
 		default:
 			t.mu.Lock()
-			wait = t.nextBackoff()
+			wait = t.backoff.Next()
 			t.mu.Unlock()
 		}
 	}

@@ -30,7 +30,6 @@ type metrics struct {
 
 	streams      streamCounts
 	reloadFailed atomic.Bool
-	degraded     atomic.Pointer[func() bool]
 
 	mu     sync.RWMutex
 	series map[labels]*series
@@ -56,6 +55,7 @@ func newMetrics(gateway func() status.Gateway) *metrics {
 	}
 	m := &metrics{
 		registry: registry,
+		streams:  streamCounts{open: map[string]int{}},
 		series:   map[labels]*series{},
 		requests: counter("requests_total", "Requests that have ended, by outcome.",
 			"endpoint", "upstream", "method", "tool", "outcome"),
@@ -81,8 +81,13 @@ func newMetrics(gateway func() status.Gateway) *metrics {
 		Name: prefix + "build_info", Help: "Always 1, labelled with the versions that are running.",
 		ConstLabels: prometheus.Labels{"version": buildinfo.Version(), "go_version": runtime.Version()},
 	}).Set(1)
-	registry.MustRegister(newGauges(m, gateway), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m.gauges(gateway), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
+}
+
+// countFrom exports a count that is kept elsewhere.
+func (m *metrics) countFrom(name, help string, count func() int64) {
+	promauto.With(m.registry).NewCounterFunc(prometheus.CounterOpts{Name: prefix + name, Help: help}, func() float64 { return float64(count()) })
 }
 
 func (m *metrics) count(r *Record) {

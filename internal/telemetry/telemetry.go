@@ -98,9 +98,10 @@ func (t *Telemetry) CacheLookup(upstream string, hit bool) {
 	t.metrics.cacheLookups.WithLabelValues(upstream, either(hit, "hit", "miss")).Inc()
 }
 
-// WatchRateLimitStore has each scrape ask whether this replica is limiting alone.
-// It replaces the function given before; nil means that there is no store.
-func (t *Telemetry) WatchRateLimitStore(degraded func() bool) { t.metrics.degraded.Store(&degraded) }
+// WatchBudget reports the messages that were dropped on a budget. It may be called once.
+func (t *Telemetry) WatchBudget(budget *wire.Budget) {
+	t.metrics.countFrom("dropped_messages_total", "Messages that were lost because a queue was full.", budget.Dropped)
+}
 
 func either[T any](condition bool, yes, no T) T {
 	if condition {

@@ -156,13 +156,14 @@ func TestNobodyCanMakeLabelValuesWithoutBound(t *testing.T) {
 
 func TestGaugesAndEvents(t *testing.T) {
 	telemetry := newTelemetry(t, io.Discard, status.Gateway{
-		Endpoints: []status.Endpoint{{Path: "/idle"}, {Path: "/mcp"}},
+		Endpoints:   []status.Endpoint{{Path: "/idle"}, {Path: "/mcp"}},
+		LimitsAlone: true,
 		Upstreams: []status.Upstream{
 			{Name: "sql", Targets: []status.Target{{Address: "a", Healthy: true, InFlight: 2}, {Address: "b"}, {Address: "b", Healthy: true, InFlight: 1}}},
 			{Name: "files", Children: []status.Child{{InFlight: 4}, {}}},
 		},
 	})
-	wantLines(t, scrape(t, telemetry), "last_reload_successful 1", "rate_limit_store_degraded 0", `refusals_total{reason="overloaded"} 0`)
+	wantLines(t, scrape(t, telemetry), "last_reload_successful 1", "rate_limit_store_degraded 1", `refusals_total{reason="overloaded"} 0`)
 
 	telemetry.StreamOpened("/mcp")
 	telemetry.StreamOpened("/mcp")
@@ -172,14 +173,16 @@ func TestGaugesAndEvents(t *testing.T) {
 	telemetry.ChildExited("files")
 	telemetry.Reloaded(false)
 	telemetry.CacheLookup("sql", true)
-	telemetry.WatchRateLimitStore(func() bool { return true })
+	var budget wire.Budget
+	telemetry.WatchBudget(&budget)
+	budget.Drop()
 	wantLines(t, scrape(t, telemetry),
 		`open_streams{endpoint="/idle"} 0`, `open_streams{endpoint="/mcp"} 1`,
 		`upstream_healthy{target="a",upstream="sql"} 1`, `upstream_healthy{target="b",upstream="sql"} 0`,
 		`upstream_in_flight{upstream="sql"} 3`, `upstream_in_flight{upstream="files"} 4`, `upstream_retries_total{upstream="sql"} 1`,
 		`children{upstream="files"} 2`, `child_starts_total{upstream="files"} 1`, `child_exits_total{upstream="files"} 1`,
 		`reloads_total{result="failure"} 1`, "last_reload_successful 0",
-		`cache_lookups_total{result="hit",upstream="sql"} 1`, "rate_limit_store_degraded 1")
+		`cache_lookups_total{result="hit",upstream="sql"} 1`, "dropped_messages_total 1")
 }
 
 func TestMetricsAllocateNothingForARequest(t *testing.T) {

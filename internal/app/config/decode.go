@@ -104,8 +104,6 @@ func fieldsOf(t reflect.Type) (fields []field) {
 	return fields
 }
 
-func keysOf[T any]() []string { return names(fieldsOf(reflect.TypeFor[T]())) }
-
 func names(fields []field) (names []string) {
 	for _, f := range fields {
 		names = append(names, f.name)

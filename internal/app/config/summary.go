@@ -15,14 +15,7 @@ func (c *Config) Summary() string {
 		fmt.Fprintf(&text, "listen %s\n", address)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
-		switch u := c.Upstreams[name]; {
-		case u.Merge != nil:
-			fmt.Fprintf(&text, "upstream %s: a merge of %s\n", name, count(len(u.Merge), "member"))
-		case u.Command != "":
-			fmt.Fprintf(&text, "upstream %s: the command %q with %s\n", name, u.Command, count(len(u.Args), "argument"))
-		default:
-			fmt.Fprintf(&text, "upstream %s: %s\n", name, count(len(u.Targets), "target"))
-		}
+		fmt.Fprintf(&text, "upstream %s: %s\n", name, c.Upstreams[name].kind().summary)
 	}
 	for _, path := range slices.Sorted(maps.Keys(c.Endpoints)) {
 		e := c.Endpoints[path]

@@ -8,8 +8,10 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -47,6 +49,8 @@ type Upstream struct {
 
 	// ThirdParty is set for a remote server that was imported.
 	ThirdParty bool
+
+	name string
 }
 
 // Target is one server of a pool.
@@ -137,32 +141,49 @@ func (u *Upstream) Header() http.Header {
 	return header
 }
 
+// kind is what the configuration knows of one kind of upstream. Package gateway builds it.
+type kind struct {
+	// name is for messages, and keys are the settings that have an effect on it.
+	name, keys string
+	check      func(*loader, key, *Upstream)
+	// summary describes the upstream for the check command, and holds no secret.
+	summary string
+}
+
+func (u *Upstream) kind() kind {
+	const server = " transport era timeout cache share"
+	targets := count(len(u.Targets), "target")
+	switch {
+	case u.Merge != nil:
+		return kind{"a merge", "merge", (*loader).checkMerge, "a merge of " + count(len(u.Merge), "member")}
+	case u.Command != "":
+		summary := "the command " + strconv.Quote(u.Command) + " with " + count(len(u.Args), "argument")
+		return kind{"a command", "command args env dir max_processes path" + server, (*loader).checkCommand, summary}
+	case u.IsStdio():
+		return kind{"a stdio target", "targets max_processes" + server, (*loader).checkStdioTarget, targets}
+	}
+	return kind{"targets", "targets path headers identity_headers oauth tls balance health idle_timeout" + server, (*loader).checkTargets, targets}
+}
+
+func isName(text string) bool {
+	return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`).MatchString(text)
+}
+
 func (l *loader) checkUpstreams() {
-	name := regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 	for _, upstream := range slices.Sorted(maps.Keys(l.config.Upstreams)) {
 		u, at := l.config.Upstreams[upstream], key("upstreams").child(upstream)
-		if !name.MatchString(upstream) {
+		if u.name = upstream; !isName(upstream) {
 			l.report(at, "a name has only letters, digits, _, . and -, since it is part of URLs and tool names")
 		}
-		switch has := func(name string) bool { return l.has(at.child(name)) }; {
-		case u.Merge != nil:
-			l.allowOnly(at, "a merge", "merge")
-			l.checkMerge(at, upstream, name)
-		case u.Command != "":
-			l.allowOnly(at, "a command", "command", "args", "env", "dir", "max_processes", "transport", "path", "era", "timeout", "cache", "share")
-			if l.placeCommand(u); u.IsSSE() {
-				l.report(at.child("transport"), "sse needs targets")
+		if has := func(name string) bool { return l.has(at.child(name)) }; u.Merge != nil || u.Command != "" || u.Targets != nil {
+			k := u.kind()
+			for _, f := range fieldsOf(reflect.TypeFor[Upstream]()) {
+				if has(f.name) && !slices.Contains(strings.Fields(k.keys), f.name) {
+					l.report(at.child(f.name), "does not go with %s", k.name)
+				}
 			}
-		case u.Targets != nil && u.Transport == "stdio":
-			l.allowOnly(at, "a stdio target", "targets", "max_processes", "transport", "era", "timeout", "cache", "share")
-			if len(u.Targets) > 1 || !localnet.IsLocal(string(u.Targets[0].URL)) {
-				l.report(at.child("transport"), "stdio needs a command, or one unix: or npipe: target")
-			}
-		case u.Targets != nil:
-			l.allowOnly(at, "targets", "targets", "path", "headers", "identity_headers", "oauth", "tls", "balance", "health",
-				"idle_timeout", "transport", "era", "timeout", "cache", "share")
-			l.checkTargets(at, u)
-		case !has("targets") && !has("command") && !has("merge"):
+			k.check(l, at, u)
+		} else if !has("targets") && !has("command") && !has("merge") {
 			l.report(at, "needs one of targets, command and merge")
 		}
 		if !strings.HasPrefix(u.Path, "/") {
@@ -171,16 +192,16 @@ func (l *loader) checkUpstreams() {
 	}
 }
 
-// allowOnly reports the keys that would have no effect on this kind of upstream.
-func (l *loader) allowOnly(at key, kind string, allowed ...string) {
-	for _, name := range keysOf[Upstream]() {
-		if l.has(at.child(name)) && !slices.Contains(allowed, name) {
-			l.report(at.child(name), "does not go with %s", kind)
-		}
+func (l *loader) checkStdioTarget(at key, u *Upstream) {
+	if len(u.Targets) > 1 || !localnet.IsLocal(string(u.Targets[0].URL)) {
+		l.report(at.child("transport"), "stdio needs a command, or one unix: or npipe: target")
 	}
 }
 
-func (l *loader) placeCommand(u *Upstream) {
+func (l *loader) checkCommand(at key, u *Upstream) {
+	if u.IsSSE() {
+		l.report(at.child("transport"), "sse needs targets")
+	}
 	if u.Dir == "" {
 		u.Dir = Path(l.dir)
 	}
@@ -253,8 +274,8 @@ func (c ClientTLS) Build() (*tls.Config, error) {
 	return config, err
 }
 
-func (l *loader) checkMerge(at key, merge string, name *regexp.Regexp) {
-	members := l.config.Upstreams[merge].Merge
+func (l *loader) checkMerge(at key, u *Upstream) {
+	members, merge := u.Merge, u.name
 	for i := range members {
 		m, at := &members[i], at.child("merge").index(i)
 		l.checkReference(at, m.Upstream)
@@ -266,7 +287,7 @@ func (l *loader) checkMerge(at key, merge string, name *regexp.Regexp) {
 		}
 		if m.Prefix == nil {
 			m.Prefix = &m.Upstream
-		} else if *m.Prefix != "" && !name.MatchString(*m.Prefix) {
+		} else if *m.Prefix != "" && !isName(*m.Prefix) {
 			l.report(at.child("prefix"), "a prefix has only letters, digits, _, . and -")
 		}
 		for old, renamed := range m.Rename {

@@ -10,7 +10,6 @@ import (
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/policy/ratelimit"
-	"mcp-gateway/internal/wire"
 )
 
 // assembly is the parts of one configuration.
@@ -29,31 +28,16 @@ type assembly struct {
 // assemble builds the upstreams. It starts no process, and waits for no server.
 func (g *Gateway) assemble(c *config.Config) (*assembly, error) {
 	a := &assembly{gateway: g, config: c, stacks: map[string]*stack{}}
-	if err := a.build(); err != nil {
-		a.release()
-		return nil, err
-	}
-	return a, nil
-}
-
-func (a *assembly) build() (err error) {
-	g, c := a.gateway, a.config
 	secrets := c.SealKeys
 	if len(secrets) == 0 {
 		secrets = []string{g.randomKey}
 	}
+	var err error
 	if a.keys, err = seal.NewKeys(secrets); err != nil {
-		return err
+		return nil, err
 	}
-	a.counters, err = g.counters.take(&a.holder, fingerprint(c.Redis), func(own *holder) (*ratelimit.Store, error) {
-		store, err := ratelimit.NewStore(ratelimit.StoreOptions{RedisURL: c.Redis.URL, Log: g.log})
-		if err == nil {
-			own.onRelease(store.Close)
-		}
-		return store, err
-	})
-	if err != nil {
-		return err
+	if a.counters, err = take(&g.shelf, &a.holder, ratelimit.StoreOptions{RedisURL: c.Redis.URL}, g.newCounters); err != nil {
+		return nil, err
 	}
 	a.onRelease(func() {
 		var stopping sync.WaitGroup
@@ -64,15 +48,20 @@ func (a *assembly) build() (err error) {
 	})
 	for name := range c.Upstreams {
 		if _, err := a.stack(name); err != nil {
-			return fmt.Errorf("upstreams.%s: %w", name, err)
+			a.release()
+			return nil, fmt.Errorf("upstreams.%s: %w", name, err)
 		}
 	}
-	return nil
+	return a, nil
 }
 
-// limits are those of the requests that the gateway makes for itself.
-func (a *assembly) limits() wire.Limits {
-	return wire.Limits{MessageBytes: int(a.config.Limits.MessageBytes), Budget: a.gateway.proxy.Budget()}
+func (g *Gateway) newCounters(own *holder, opts ratelimit.StoreOptions) (*ratelimit.Store, error) {
+	opts.Log = g.log
+	store, err := ratelimit.NewStore(opts)
+	if err == nil {
+		own.onRelease(store.Close)
+	}
+	return store, err
 }
 
 func (g *Gateway) status() (s status.Gateway) {
@@ -80,6 +69,7 @@ func (g *Gateway) status() (s status.Gateway) {
 	if a == nil {
 		return s
 	}
+	s.LimitsAlone = a.counters.Degraded()
 	for _, path := range slices.Sorted(maps.Keys(a.config.Endpoints)) {
 		e := a.config.Endpoints[path]
 		endpoint := status.Endpoint{Path: path, Upstream: e.Upstream}

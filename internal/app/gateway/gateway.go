@@ -10,15 +10,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"mcp-gateway/auth"
 	"mcp-gateway/internal/app/config"
-	"mcp-gateway/internal/policy/ratelimit"
 	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/proxy"
 	"mcp-gateway/upstream/bridge"
 	"mcp-gateway/upstream/cache"
-	"mcp-gateway/upstream/child"
-	"mcp-gateway/upstream/credentials"
 )
 
 // ballastBytes spaces out garbage collections. With a live heap of a few megabytes
@@ -48,14 +44,9 @@ type Gateway struct {
 	// retiring counts the assemblies that wait for their last calls.
 	retiring sync.WaitGroup
 
-	// What a reload keeps, by the settings that each part was built from.
-	stacks      shelf[*stack]
-	targets     shelf[*target]
-	children    shelf[*child.Server]
-	bridges     shelf[*bridge.Bridge]
-	credentials shelf[*credentials.Credentials]
-	issuers     shelf[*auth.Issuer]
-	counters    shelf[*ratelimit.Store]
+	// shelf has what a reload keeps.
+	shelf   shelf
+	issuers issuerShelf
 
 	// These belong to whoever loads: Start, and then Run.
 	files      config.Files
@@ -68,11 +59,10 @@ func Start(ctx context.Context, source config.Source) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.listen(ctx); err != nil {
-		g.close()
-		return nil, err
+	if err = g.listen(ctx); err == nil {
+		err = g.apply(g.first)
 	}
-	if err := g.apply(g.first); err != nil {
+	if err != nil {
 		g.close()
 		return nil, err
 	}
@@ -88,6 +78,7 @@ func load(ctx context.Context, source config.Source) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{source: source, first: c, files: files, randomKey: rand.Text(), ballast: make([]byte, ballastBytes)}
+	g.shelf.parts, g.issuers.shelf = map[string]shelved{}, &g.shelf
 	g.sessions, g.cache = bridge.NewStore(sessionLimits(c)), cache.NewStore(int(c.Cache.Bytes))
 	g.level.Set(c.Log.Level)
 	options := &slog.HandlerOptions{Level: &g.level}
@@ -97,11 +88,8 @@ func load(ctx context.Context, source config.Source) (*Gateway, error) {
 	if g.telemetry, err = telemetry.New(ctx, telemetry.Options{Log: g.log, Status: g.status}); err != nil {
 		return nil, err
 	}
-	g.telemetry.WatchRateLimitStore(func() bool {
-		a := g.current.Load()
-		return a != nil && a.counters.Degraded()
-	})
 	g.proxy = proxy.New(g.telemetry)
+	g.telemetry.WatchBudget(g.proxy.Budget())
 	return g, nil
 }
 
@@ -143,6 +131,7 @@ func (g *Gateway) activate(next *assembly) (old *assembly) {
 		for name, s := range next.stacks {
 			if was := old.stacks[name]; was != nil && was != s && was.merge != nil && s.merge != nil {
 				was.merge.HandOver(s.merge)
+				g.shelf.withdraw(was.key) // it may still be draining, but its streams have left for good
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/base/localnet"
+	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/transport/httpsse"
 	"mcp-gateway/routing"
 	"mcp-gateway/upstream"
@@ -19,74 +20,96 @@ type target struct {
 	*routing.Target
 
 	server upstream.Upstream
+	// personal means that the server learns who is calling.
+	personal bool
 }
 
-func (a *assembly) buildPool(own *holder, s *stack, u *config.Upstream) (upstream.Upstream, error) {
-	g := a.gateway
-	credentialsKey := fingerprint(s.name, u.OAuth, u.IdentityHeaders, u.TLS)
-	creds, err := g.credentials.take(own, credentialsKey, func(*holder) (*credentials.Credentials, error) {
-		return credentials.New(credentialOptions(s.name, u))
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.personal = creds.Personal()
+// targetOptions are all that a target is built from. Its weight is not among them,
+// so that its health outlasts a change of that.
+type targetOptions struct {
+	Target      routing.TargetOptions
+	Remote      remote.Options
+	TLS         config.ClientTLS
+	Credentials credentialOptions
+	// SSE is set for the HTTP+SSE transport.
+	SSE *httpsse.Options
+}
 
-	pool := routing.PoolOptions{LeastInFlight: u.Balance == "least_in_flight", OnRetry: func() { g.telemetry.Retried(s.name) }}
-	var sse httpsse.Options
-	if c := a.config; u.IsSSE() {
-		sse = httpsse.Options{Name: s.name, IdleTimeout: c.Sessions.IdleTimeout, KeepAlive: c.Streams.KeepAlive, Limits: a.limits(), Log: s.log}
+type credentialOptions struct {
+	Upstream        string
+	OAuth           *config.OAuth
+	IdentityHeaders map[string]string
+}
+
+func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
+	u := from.Upstream
+	opts := targetOptions{
+		Target: routing.TargetOptions{Legacy: u.Era == "legacy", Failures: u.Health.Failures, ProbeInterval: u.Health.Interval, ProbeTimeout: u.Health.Timeout},
+		Remote: remote.Options{Path: u.Path, Header: u.Header(), IdleTimeout: u.IdleTimeout, ThirdParty: u.ThirdParty},
+		TLS:    u.TLS, Credentials: credentialOptions{s.name, u.OAuth, u.IdentityHeaders},
 	}
+	if u.IsSSE() {
+		opts.SSE = &httpsse.Options{Name: s.name, IdleTimeout: from.IdleTimeout, KeepAlive: from.KeepAlive, Limits: from.Limits}
+	}
+	pool := routing.PoolOptions{LeastInFlight: u.Balance == "least_in_flight", OnRetry: func() { g.telemetry.Retried(s.name) }}
 	seen := map[string]int{}
 	for _, t := range u.Targets {
 		name := publicName(string(t.URL))
 		if seen[name]++; seen[name] > 1 {
 			name += "#" + strconv.Itoa(seen[name])
 		}
-		key := fingerprint(credentialsKey, name, t.URL, u.Path, u.Headers, u.IdleTimeout, u.Health, u.Era,
-			u.Transport, u.ThirdParty, sse.IdleTimeout, sse.KeepAlive, sse.Limits.MessageBytes)
-		kept, err := g.targets.take(own, key, func(own *holder) (*target, error) {
-			server, err := remote.New(remote.Options{
-				Address: string(t.URL), Path: u.Path, Header: u.Header(), TLS: u.TLS.Config, IdleTimeout: u.IdleTimeout,
-				ThirdParty: u.ThirdParty, Personal: creds.Personal(),
-			})
-			if err != nil {
-				return nil, err
-			}
-			own.onRelease(server.Close)
-			transport, _, _ := strings.Cut(name, ":")
-			built := &target{server: creds.Wrap(server)}
-			if u.IsSSE() {
-				sessions := httpsse.New(server, sse)
-				own.onRelease(sessions.Close)
-				built.server, transport = creds.Wrap(sessions), u.Transport
-			}
-			built.Target = routing.NewTarget(routing.TargetOptions{
-				Name: name, Transport: transport, Server: built.server, Legacy: u.Era == "legacy", Log: s.log,
-				Failures: u.Health.Failures, ProbeInterval: u.Health.Interval, ProbeTimeout: u.Health.Timeout,
-			})
-			own.onRelease(built.Close)
-			return built, nil
-		})
+		opts.Target.Name, opts.Remote.Address = name, string(t.URL)
+		kept, err := take(&g.shelf, own, opts, g.newTarget)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		s.targets = append(s.targets, kept)
+		s.targets, s.personal = append(s.targets, kept), kept.personal
 		pool.Members = append(pool.Members, routing.Member{Target: kept.Target, Weight: t.Weight})
 	}
-	return routing.NewPool(pool), nil
+	s.behindBridge, s.describe = routing.NewPool(pool), func(d *status.Upstream) {
+		for _, t := range s.targets {
+			d.Targets = append(d.Targets, t.Status())
+		}
+	}
+	return nil
 }
 
-func credentialOptions(name string, u *config.Upstream) credentials.Options {
-	opts := credentials.Options{Name: name, IdentityHeaders: u.IdentityHeaders}
-	if o := u.OAuth; o != nil {
+func (g *Gateway) newTarget(own *holder, opts targetOptions) (*target, error) {
+	creds, err := take(&g.shelf, own, opts.Credentials, newCredentials)
+	if err != nil {
+		return nil, err
+	}
+	opts.Remote.TLS, opts.Remote.Personal = opts.TLS.Config, creds.Personal()
+	server, err := remote.New(opts.Remote)
+	if err != nil {
+		return nil, err
+	}
+	own.onRelease(server.Close)
+	t := opts.Target
+	t.Server, t.Log = creds.Wrap(server), g.log.With("upstream", opts.Credentials.Upstream)
+	t.Transport, _, _ = strings.Cut(t.Name, ":")
+	if opts.SSE != nil {
+		sse := *opts.SSE
+		sse.Limits.Budget, sse.Log = g.proxy.Budget(), t.Log
+		sessions := httpsse.New(server, sse)
+		own.onRelease(sessions.Close)
+		t.Server, t.Transport = creds.Wrap(sessions), "sse"
+	}
+	built := &target{routing.NewTarget(t), t.Server, creds.Personal()}
+	own.onRelease(built.Close)
+	return built, nil
+}
+
+func newCredentials(_ *holder, from credentialOptions) (*credentials.Credentials, error) {
+	opts := credentials.Options{Name: from.Upstream, IdentityHeaders: from.IdentityHeaders}
+	if o := from.OAuth; o != nil {
 		opts.OAuth = &credentials.OAuth{
 			Grant: o.Grant, TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: o.ClientSecret,
 			Audience: o.Audience, Resource: o.Resource, Scopes: o.Scopes,
 		}
 		opts.TLS = o.TLS
 	}
-	return opts
+	return credentials.New(opts)
 }
 
 // publicName is an address without the parts that may hold a secret. Sealed

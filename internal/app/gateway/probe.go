@@ -72,7 +72,7 @@ func (a *assembly) probeAll(ctx context.Context) map[string]*finding {
 				f := &finding{unreachable: map[string]error{}, tools: map[string]wire.Bindings{}}
 				findings[name] = f
 				probing.Go(func() {
-					f.err = f.probe(ctx, s, upstream.Own(wire.MethodDiscover, wire.Limits{MessageBytes: a.limits().MessageBytes}))
+					f.err = f.probe(ctx, s, upstream.Own(wire.MethodDiscover, wire.Limits{MessageBytes: int(a.config.Limits.MessageBytes)}))
 				})
 			}
 		}

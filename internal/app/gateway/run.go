@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/origin"
 )
@@ -17,8 +18,8 @@ const (
 	pollInterval = time.Second
 	// settleTime lets a writer finish, so that half a file is not taken for the whole.
 	settleTime = 200 * time.Millisecond
-	// farewell is how long aborted calls have to tell their clients, and spans to leave.
-	farewell = 2 * time.Second
+	// lastWrites is how long aborted calls have to tell their clients, and spans to leave.
+	lastWrites = 2 * time.Second
 )
 
 // Run reloads when a file changes or on a signal from reload. When ctx ends it
@@ -102,15 +103,12 @@ func (g *Gateway) shutDown(hurry context.Context) {
 	c := g.current.Load().config
 	g.ready.Store(false)
 	g.log.Info("shutting down")
-	select { // so that a load balancer sees /readyz fail before the port closes
-	case <-time.After(c.ShutdownDelay):
-	case <-hurry.Done():
-	}
+	backoff.Sleep(hurry, c.ShutdownDelay) // so that a load balancer sees /readyz fail before the port closes
 	g.proxy.EndStreams()
 	if !g.drain(hurry, c.ShutdownTimeout) {
 		g.log.Warn("calls still in flight are cut short (shutdown_timeout)")
 		g.servers.abort(wire.ReasonShuttingDown.Refuse("the gateway shut down before the call ended (shutdown_timeout)"))
-		g.drain(context.Background(), farewell)
+		g.drain(context.Background(), lastWrites)
 	}
 	g.close()
 	g.log.Info("stopped")
@@ -137,7 +135,7 @@ func (g *Gateway) close() {
 	}
 	g.retiring.Wait()
 	g.servers.admin.close()
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	ctx, cancel := context.WithTimeout(context.Background(), lastWrites)
 	defer cancel()
 	g.telemetry.Close(ctx)
 }

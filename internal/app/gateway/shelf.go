@@ -4,22 +4,33 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"sync"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"mcp-gateway/auth"
 )
 
-// shelf keeps one kind of part for as long as something holds it, so that a
-// reload finds again whatever it did not change.
-type shelf[T any] struct {
+// shelf keeps each part for as long as something holds it, so that a reload finds
+// again whatever it did not change. Only one goroutine takes at a time, but any may release.
+type shelf struct {
 	mu    sync.Mutex
-	parts map[string]*part[T]
+	parts map[string]shelved
 }
+
+// shelved is a *part of any type.
+type shelved interface{ hold() }
 
 type part[T any] struct {
 	value   T
 	holders int
 	own     holder
 }
+
+func (p *part[T]) hold() { p.holders++ }
 
 // holder is what an assembly or a part has to let go of in the end.
 type holder struct{ releases []func() }
@@ -34,13 +45,14 @@ func (h *holder) release() {
 	h.releases = nil
 }
 
-// take returns the part with this key, and builds it if there is none. Only one
-// goroutine takes at a time, but any may release.
-func (s *shelf[T]) take(h *holder, key string, build func(own *holder) (T, error)) (value T, err error) {
-	p := s.find(key)
-	if p == nil {
+// take returns the part that was built from these options, and builds it if there is none.
+// The options are plain data. build adds loggers and callbacks, and must read no other setting.
+func take[O, T any](s *shelf, h *holder, opts O, build func(own *holder, opts O) (T, error)) (value T, err error) {
+	key := keyOf(opts)
+	p, found := s.find(key).(*part[T])
+	if !found {
 		p = &part[T]{holders: 1}
-		if p.value, err = build(&p.own); err != nil {
+		if p.value, err = build(&p.own, opts); err != nil {
 			p.own.release()
 			return value, err
 		}
@@ -49,34 +61,50 @@ func (s *shelf[T]) take(h *holder, key string, build func(own *holder) (T, error
 		s.mu.Unlock()
 	}
 	h.onRelease(func() {
-		if s.drop(key) {
+		s.mu.Lock()
+		p.holders--
+		last := p.holders == 0
+		if last && s.parts[key] == p {
+			delete(s.parts, key)
+		}
+		if s.mu.Unlock(); last {
 			p.own.release()
 		}
 	})
 	return p.value, nil
 }
 
-func (s *shelf[T]) find(key string) *part[T] {
+func (s *shelf) find(key string) shelved {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.parts == nil {
-		s.parts = map[string]*part[T]{}
-	}
 	p := s.parts[key]
 	if p != nil {
-		p.holders++
+		p.hold()
 	}
 	return p
 }
 
-func (s *shelf[T]) drop(key string) (last bool) {
+// withdraw keeps a part from being taken again. Those who hold it go on.
+func (s *shelf) withdraw(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.parts[key]
-	if p.holders--; p.holders == 0 {
-		delete(s.parts, key)
+	delete(s.parts, key)
+}
+
+// issuerShelf takes issuers by a fingerprint of their settings.
+type issuerShelf struct{ shelf *shelf }
+
+func (s issuerShelf) take(h *holder, settings string, build func(*holder) (*auth.Issuer, error)) (*auth.Issuer, error) {
+	return take(s.shelf, h, settings, func(own *holder, _ string) (*auth.Issuer, error) { return build(own) })
+}
+
+// keyOf leaves out the fields that are not set, which is what lets options have callbacks.
+func keyOf[O any](opts O) string {
+	text, err := jsonv2.Marshal(opts, jsonv1.DefaultOptionsV1(), jsonv2.OmitZeroStructFields(true))
+	if err != nil {
+		panic(err) // options are plain data, so this is a mistake in the code
 	}
-	return p.holders == 0
+	return fmt.Sprintf("%T %x", opts, sha256.Sum256(text))
 }
 
 // fingerprint is the same for equal settings, and holds none of their secrets.

@@ -1,21 +1,40 @@
 package gateway
 
 import (
-	"crypto/rand"
 	"log/slog"
-	"strings"
+	"time"
 
 	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/peer/catalog"
+	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/bridge"
 	"mcp-gateway/upstream/cache"
 	"mcp-gateway/upstream/child"
 	"mcp-gateway/upstream/merge"
 )
+
+// stackOptions are all that a stack is built from.
+type stackOptions struct {
+	Name     string
+	Upstream *config.Upstream
+	// Members are the keys of a merge's members.
+	Members []string
+
+	IdleTimeout, Linger, KeepAlive time.Duration
+	Limits                         wire.Limits
+}
+
+// bridgeOptions leave out most settings, since a bridge holds sessions, and is kept for as long
+// as they could go on: with the same child, or through any change to a pool or a merge.
+type bridgeOptions struct {
+	Bridge bridge.Options
+	// SessionsOn names what the sessions cannot outlast.
+	SessionsOn string
+}
 
 // stack is one upstream with its wrappers. From the outside in, they are the
 // catalog's watch, the cache, the era bridge, the timeout and the client span.
@@ -29,11 +48,11 @@ type stack struct {
 	tools        *catalog.Catalog
 	bridge       *bridge.Bridge
 	behindBridge upstream.Upstream
+	// describe adds to the status what is particular to the kind of upstream.
+	describe func(*status.Upstream)
 
-	// One of these is at the bottom.
-	targets []*target
-	child   *child.Server
-	merge   *merge.Merge
+	targets []*target    // of a pool
+	merge   *merge.Merge // or nil
 }
 
 // stack returns the named upstream, with its members built before it.
@@ -41,121 +60,102 @@ func (a *assembly) stack(name string) (s *stack, err error) {
 	if s = a.stacks[name]; s != nil {
 		return s, nil
 	}
-	c, u := a.config, a.config.Upstreams[name]
-	key := fingerprint(name, u, c.Sessions.IdleTimeout, c.Sessions.Linger, c.Streams.KeepAlive, c.Limits.MessageBytes)
-	for _, m := range u.Merge {
+	c := a.config
+	opts := stackOptions{
+		Name: name, Upstream: c.Upstreams[name], IdleTimeout: c.Sessions.IdleTimeout, Linger: c.Sessions.Linger,
+		KeepAlive: c.Streams.KeepAlive, Limits: wire.Limits{MessageBytes: int(c.Limits.MessageBytes)},
+	}
+	var members []*stack
+	for _, m := range opts.Upstream.Merge {
 		member, err := a.stack(m.Upstream)
 		if err != nil {
 			return nil, err
 		}
-		key = fingerprint(key, member.key)
-	}
-	if u.Merge != nil {
-		key = a.gateway.mergeKey(name, key)
+		members, opts.Members = append(members, member), append(opts.Members, member.key)
 	}
 	h := new(holder)
 	a.upstreams = append(a.upstreams, h)
-	s, err = a.gateway.stacks.take(h, key, func(own *holder) (*stack, error) {
-		s := &stack{name: name, key: key, log: a.gateway.log.With("upstream", name)}
-		return s, a.buildStack(own, s, u)
+	a.stacks[name], err = take(&a.gateway.shelf, h, opts, func(own *holder, opts stackOptions) (*stack, error) {
+		return a.gateway.newStack(own, opts, members)
 	})
-	a.stacks[name] = s
+	return a.stacks[name], err
+}
+
+func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s *stack, err error) {
+	u := opts.Upstream
+	s = &stack{name: opts.Name, key: keyOf(opts), log: g.log.With("upstream", opts.Name)}
+	front := bridgeOptions{Bridge: bridge.Options{Name: s.name, Era: u.Era, Stdio: u.IsStdio(), SSE: u.IsSSE(), ShareByUser: u.Share == "user"}}
+	switch { // the kinds of upstream: each sets behindBridge and describe
+	case u.Merge != nil:
+		g.buildMerge(s, u.Merge, members)
+		front.Bridge.Era, front.SessionsOn = "modern", "merge"
+	case u.IsStdio():
+		front.SessionsOn, err = g.buildChild(own, s, opts)
+	default:
+		err = g.buildPool(own, s, opts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.bridge, err = take(&g.shelf, own, front, g.newBridge)
+	s.Upstream, s.tools = s.bridge, catalog.New(s.personal)
+	if s.merge == nil { // each member has its own timeout, span and cache
+		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, s.behindBridge), s.name, u.Timeout)
+		if u.Cache.Enabled {
+			s.Upstream = g.cache.Wrap(s.Upstream, cache.Options{
+				Name: s.key, Resources: u.Cache.Resources, Personal: s.personal,
+				OnLookup: func(hit bool) { g.telemetry.CacheLookup(s.name, hit) },
+			})
+		}
+	}
+	s.Upstream = s.tools.Watch(s.Upstream)
 	return s, err
 }
 
-// mergeKey finds only the merge in force. An earlier one with the same settings may
-// still be draining, but it has handed its streams over for good.
-func (g *Gateway) mergeKey(name, settings string) string {
-	if a := g.current.Load(); a != nil && a.stacks[name] != nil && strings.HasPrefix(a.stacks[name].key, settings) {
-		return a.stacks[name].key
-	}
-	return settings + rand.Text()
+func (g *Gateway) newBridge(own *holder, opts bridgeOptions) (*bridge.Bridge, error) {
+	opts.Bridge.Store, opts.Bridge.Log = g.sessions, g.log.With("upstream", opts.Bridge.Name)
+	b := bridge.New(opts.Bridge)
+	own.onRelease(b.Close)
+	return b, nil
 }
 
-func (a *assembly) buildStack(own *holder, s *stack, u *config.Upstream) (err error) {
-	g, era := a.gateway, u.Era
-	// The bridge holds sessions, so it is kept for as long as they could go on:
-	// with the same child, or through any change to a pool or a merge.
-	var bottom upstream.Upstream
-	var sessionsKey string
-	switch {
-	case u.Merge != nil:
-		bottom, era, sessionsKey = a.buildMerge(s, u), "modern", "merge"
-	case u.IsStdio():
-		bottom, sessionsKey = a.buildChild(own, s, u)
-	default:
-		if bottom, err = a.buildPool(own, s, u); err != nil {
-			return err
-		}
-	}
-	s.behindBridge = bottom
-	if u.Merge == nil { // each member has its own timeout and span
-		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, bottom), s.name, u.Timeout)
-	}
-	s.bridge, _ = g.bridges.take(own, fingerprint(s.name, era, u.Share, u.Transport, sessionsKey), func(own *holder) (*bridge.Bridge, error) {
-		b := bridge.New(bridge.Options{Name: s.name, Era: era, Stdio: u.IsStdio(), SSE: u.IsSSE(), ShareByUser: u.Share == "user", Store: g.sessions, Log: s.log})
-		own.onRelease(b.Close)
-		return b, nil
-	})
-	s.Upstream, s.tools = s.bridge, catalog.New(s.personal)
-	if u.Cache.Enabled && u.Merge == nil {
-		s.Upstream = g.cache.Wrap(s.Upstream, cache.Options{
-			Name: s.key, Resources: u.Cache.Resources, Personal: s.personal,
-			OnLookup: func(hit bool) { g.telemetry.CacheLookup(s.name, hit) },
+func (g *Gateway) buildMerge(s *stack, settings []config.Member, members []*stack) {
+	opts := merge.Options{Name: s.name, Log: s.log, Keys: func() *seal.Keys { return g.current.Load().keys }}
+	for i, m := range settings {
+		opts.Personal = opts.Personal || members[i].personal
+		opts.Members = append(opts.Members, merge.Member{
+			Name: m.Upstream, Upstream: members[i], Prefix: *m.Prefix, Tools: match.NewGlobs(m.Tools), Rename: m.Rename, Timeout: m.Timeout,
 		})
 	}
-	s.Upstream = s.tools.Watch(s.Upstream)
-	return nil
+	s.merge, s.personal = merge.New(opts), opts.Personal
+	s.behindBridge, s.describe = s.merge, func(d *status.Upstream) { d.Members = s.merge.Status() }
 }
 
-func (a *assembly) buildMerge(s *stack, u *config.Upstream) upstream.Upstream {
-	var members []merge.Member
-	for _, m := range u.Merge {
-		member := a.stacks[m.Upstream]
-		s.personal = s.personal || member.personal
-		members = append(members, merge.Member{
-			Name: m.Upstream, Upstream: member, Prefix: *m.Prefix, Tools: match.NewGlobs(m.Tools), Rename: m.Rename, Timeout: m.Timeout,
-		})
-	}
-	g := a.gateway // the merge may outlive this assembly and its keys
-	s.merge = merge.New(merge.Options{
-		Name: s.name, Members: members, Personal: s.personal, Log: s.log, Keys: func() *seal.Keys { return g.current.Load().keys },
-	})
-	return s.merge
-}
-
-func (a *assembly) buildChild(own *holder, s *stack, u *config.Upstream) (server upstream.Upstream, key string) {
-	g := a.gateway
+func (g *Gateway) buildChild(own *holder, s *stack, from stackOptions) (key string, err error) {
+	u := from.Upstream
 	opts := child.Options{
 		Name: s.name, Command: u.Command, Args: u.Args, Env: u.Env, Dir: string(u.Dir), Transport: u.Transport, Path: u.Path, Era: u.Era,
-		MaxProcesses: u.MaxProcesses, IdleTimeout: a.config.Sessions.IdleTimeout, Linger: a.config.Sessions.Linger,
-		KeepAlive: a.config.Streams.KeepAlive, Limits: a.limits(), Log: g.log,
-		OnStart: func() { g.telemetry.ChildStarted(s.name) },
-		OnExit:  func() { g.telemetry.ChildExited(s.name) },
+		MaxProcesses: u.MaxProcesses, IdleTimeout: from.IdleTimeout, Linger: from.Linger, KeepAlive: from.KeepAlive, Limits: from.Limits,
 	}
 	if u.Command == "" {
 		opts.Socket = string(u.Targets[0].URL)
 	}
-	key = fingerprint(s.name, u.Command, u.Args, u.Env, u.Dir, opts.Socket, u.Transport, u.Path, u.Era, u.MaxProcesses,
-		opts.IdleTimeout, opts.Linger, opts.KeepAlive, opts.Limits.MessageBytes)
-	s.child, _ = g.children.take(own, key, func(own *holder) (*child.Server, error) {
-		server := child.New(opts)
-		own.onRelease(server.Close)
-		return server, nil
-	})
-	return s.child, key
+	server, err := take(&g.shelf, own, opts, g.newChild)
+	s.behindBridge, s.describe = server, func(d *status.Upstream) { d.Children = server.Status() }
+	return keyOf(opts), err
+}
+
+func (g *Gateway) newChild(own *holder, opts child.Options) (*child.Server, error) {
+	opts.Limits.Budget, opts.Log = g.proxy.Budget(), g.log
+	opts.OnStart = func() { g.telemetry.ChildStarted(opts.Name) }
+	opts.OnExit = func() { g.telemetry.ChildExited(opts.Name) }
+	server := child.New(opts)
+	own.onRelease(server.Close)
+	return server, nil
 }
 
 func (s *stack) status() status.Upstream {
 	described := status.Upstream{Name: s.name, Era: s.bridge.Era(), Tools: s.tools.Names()}
-	for _, t := range s.targets {
-		described.Targets = append(described.Targets, t.Status())
-	}
-	if s.child != nil {
-		described.Children = s.child.Status()
-	}
-	if s.merge != nil {
-		described.Members = s.merge.Status()
-	}
+	s.describe(&described)
 	return described
 }

@@ -8,6 +8,8 @@ import "time"
 type Gateway struct {
 	Endpoints []Endpoint `json:"endpoints"`
 	Upstreams []Upstream `json:"upstreams"`
+	// LimitsAlone means that Redis is out of reach, so that rate limits are not shared.
+	LimitsAlone bool `json:"-"`
 }
 
 // Endpoint is one path of the front door.

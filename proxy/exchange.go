@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/identity"
-	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/policy"
 	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/origin"
@@ -20,7 +20,7 @@ type exchange struct {
 
 	proxy    *Proxy
 	settings *generation
-	endpoint *Endpoint
+	endpoint *endpoint
 	listener origin.Listener
 	r        *http.Request
 	peer     netip.Addr
@@ -31,12 +31,8 @@ type exchange struct {
 	relayed  bool       // it has passed every check, so a failure is the upstream's
 	lease    wire.Lease // holds the body
 	request  upstream.Request
-	call     match.Call
-	// annotator is the upstream whose annotations bound the Mcp-Param headers.
-	annotator string
-	// bound are the annotations that the headers have passed.
-	bound wire.Bindings
-	out   responder
+	call     policy.Call
+	out      responder
 	// lists is set for a listen or GET stream.
 	lists *listWatch
 }
@@ -110,7 +106,7 @@ func (x *exchange) stand() error {
 }
 
 func (x *exchange) leaveCalls() {
-	x.settings.calls.RUnlock()
+	x.settings.leave()
 	if x.admitted {
 		x.proxy.inFlight.Add(-1)
 	}
@@ -153,4 +149,24 @@ func (x *exchange) notFound() error {
 
 func (x *exchange) unknownVerb() error {
 	return wire.ReasonMethodNotAllowed.Refuse("the HTTP method %s is not part of MCP", wire.Quote(x.Verb)).WithHeader("Allow", "POST, GET, DELETE")
+}
+
+// mounted serves a request with one of Settings.Handlers.
+func (x *exchange) mounted(handler http.Handler) error {
+	if err := x.admit(); err != nil {
+		return err
+	}
+	x.Status = http.StatusOK
+	handler.ServeHTTP(statusRecorder{x.out.w, &x.Status}, x.r)
+	return nil
+}
+
+type statusRecorder struct {
+	http.ResponseWriter
+	status *int
+}
+
+func (w statusRecorder) WriteHeader(status int) {
+	*w.status = status
+	w.ResponseWriter.WriteHeader(status)
 }

@@ -7,14 +7,13 @@ import (
 	"sync"
 
 	"mcp-gateway/internal/base/identity"
-	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
 // listView is what decides a caller's lists, apart from the servers themselves.
 type listView struct {
-	endpoint *Endpoint
+	endpoint *endpoint
 	caller   *identity.Caller
 }
 
@@ -63,7 +62,7 @@ func (w *listWatch) sendPending() {
 
 // update announces the lists that differ under g, where the stream's caller is now caller.
 func (w *listWatch) update(ctx context.Context, g *generation, caller *identity.Caller) {
-	now := listView{g.Endpoints[w.x.Endpoint], caller}
+	now := listView{g.endpoints[w.x.Endpoint], caller}
 	w.mu.Lock()
 	was, superseded := w.view, g != w.x.proxy.current.Load()
 	if !superseded {
@@ -91,8 +90,8 @@ func (w *listWatch) update(ctx context.Context, g *generation, caller *identity.
 
 // differs is true when in doubt, since a needless notification costs only a list.
 func (w *listWatch) differs(ctx context.Context, list wire.List, was, now listView) bool {
-	oldName, old := was.source(list)
-	name, backend := now.source(list)
+	oldName, name := was.endpoint.policy.UpstreamFor(list.Method), now.endpoint.policy.UpstreamFor(list.Method)
+	old, backend := was.endpoint.Backends[oldName], now.endpoint.Backends[name]
 	sameServers := slices.ContainsFunc(backend.Servers, func(server string) bool { return slices.Contains(old.Servers, server) })
 	switch {
 	case was.caller.Owner() != now.caller.Owner() || !sameSet(was.caller.Scopes, now.caller.Scopes):
@@ -105,28 +104,9 @@ func (w *listWatch) differs(ctx context.Context, list wire.List, was, now listVi
 	}
 	// Only the list itself shows whether other rules hide other entries from this caller.
 	listing, err := upstream.List(ctx, backend.Upstream, &w.x.request, list)
-	return err != nil || !bytes.Equal(was.visible(list, listing), now.visible(list, listing))
+	return err != nil || !bytes.Equal(was.endpoint.policy.Visible(was.caller, list, listing), now.endpoint.policy.Visible(now.caller, list, listing))
 }
 
 func sameSet(a, b []string) bool {
 	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
-}
-
-// source returns the upstream that answers a list.
-func (v listView) source(list wire.List) (name string, backend Backend) {
-	name, _ = v.endpoint.Routes.Choose(&match.Call{Method: list.Method}) // a list has no name or argument to fail on
-	return name, v.endpoint.Backends[name]
-}
-
-// visible returns the entries that the caller is shown, or nil if it may not ask.
-func (v listView) visible(list wire.List, listing upstream.Listing) wire.Value {
-	items, access := wire.Array(listing.Items...), v.endpoint.Access
-	if access == nil {
-		return items
-	}
-	request := wire.NewRequest(wire.Int(0), list.Method, nil)
-	if _, err := access.Check(v.caller, request); err != nil {
-		return nil
-	}
-	return access.Filter(v.caller, request)(wire.NewResult(request.ID, wire.Object{list.Field: items}.Value())).Result.Get(list.Field)
 }

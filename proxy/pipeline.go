@@ -3,7 +3,7 @@ package proxy
 import (
 	"net/http"
 
-	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/policy"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -34,16 +34,7 @@ func (x *exchange) run() error {
 	if err := x.openEventID(); err != nil {
 		return err
 	}
-	if err := x.authorize(); err != nil {
-		return err
-	}
-	if err := x.checkParams(); err != nil {
-		return err
-	}
-	if err := x.route(); err != nil {
-		return err
-	}
-	if err := x.limit(); err != nil {
+	if err := x.applyPolicy(); err != nil {
 		return err
 	}
 	return x.relay()
@@ -83,7 +74,6 @@ func (x *exchange) prepare() {
 	if modern {
 		x.request.Conversation = x.namedClient()
 	}
-	x.call = match.CallOf(x.Message)
 	x.ctx = x.proxy.telemetry.Trace(x.ctx, &x.Record)
 }
 
@@ -109,30 +99,10 @@ func (x *exchange) checkMirrored() error {
 	return x.Message.CheckParams()
 }
 
-func (x *exchange) authorize() (err error) {
-	if x.endpoint.Access != nil && x.Message != nil {
-		x.Rule, err = x.endpoint.Access.Check(x.Caller, x.Message)
-	}
+// applyPolicy has the endpoint's rules admit the request, and choose its upstream.
+func (x *exchange) applyPolicy() error {
+	x.call = policy.Call{Policy: &x.endpoint.policy, Request: &x.request, Client: x.Client}
+	err := x.call.Admit(x.ctx)
+	x.Rule, x.Upstream, x.Listed = x.call.Rule, x.call.Upstream, x.call.Listed
 	return err
-}
-
-func (x *exchange) route() (err error) {
-	if x.staysHome() {
-		x.Upstream = x.request.Session.Upstream
-		return nil
-	}
-	if x.Upstream, err = x.endpoint.Routes.Choose(&x.call); err != nil {
-		return err
-	}
-	if session := x.request.Session; session != nil && session.Upstream != x.Upstream && session.Client == nil {
-		return wire.ReasonUnknownSession.Refuse("this session began before the route that this call takes: send initialize again")
-	}
-	return x.checkRoutedParams()
-}
-
-func (x *exchange) limit() error {
-	if x.endpoint.RateLimits == nil {
-		return nil
-	}
-	return x.endpoint.RateLimits.Allow(x.ctx, &x.call, x.Caller, x.Client)
 }

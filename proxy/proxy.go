@@ -1,5 +1,5 @@
-// Package proxy is the front door: it checks each request, picks an upstream
-// from what the body says, and relays the reply as it arrives. The path of a
+// Package proxy is the front door: it reads and checks each HTTP request, hands it
+// to its endpoint's policy, and relays the reply as it arrives. The path of a
 // request is exchange.run.
 package proxy
 
@@ -17,6 +17,7 @@ import (
 	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/peer/catalog"
+	"mcp-gateway/internal/policy"
 	"mcp-gateway/internal/policy/ratelimit"
 	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/internal/wire"
@@ -32,7 +33,9 @@ const metadataPath = "/.well-known/oauth-protected-resource"
 // they are in force.
 type Settings struct {
 	// Endpoints are by path, without a trailing slash.
-	Endpoints      map[string]*Endpoint
+	Endpoints map[string]*Endpoint
+	// Handlers serve further paths, by chi pattern, behind the Host and Origin checks.
+	Handlers       map[string]http.Handler
 	Origin         *origin.Policy
 	TrustedProxies []netip.Prefix
 	Keys           *seal.Keys
@@ -60,8 +63,21 @@ type Endpoint struct {
 	Routes       *routing.Table
 	// Backends are by the names that Routes gives.
 	Backends map[string]Backend
+}
 
+// endpoint is an Endpoint in force.
+type endpoint struct {
+	*Endpoint
+	policy   policy.Policy
 	versions refresh.Value[[]string]
+}
+
+func newEndpoint(e *Endpoint) *endpoint {
+	backends := map[string]policy.Backend{}
+	for name, backend := range e.Backends {
+		backends[name] = policy.Backend{Upstream: backend.Upstream, Tools: backend.Tools}
+	}
+	return &endpoint{Endpoint: e, policy: policy.Policy{Access: e.Access, Routes: e.Routes, RateLimits: e.RateLimits, Backends: backends}}
 }
 
 // Backend is an upstream, and what is known of its tools.
@@ -88,9 +104,27 @@ type Proxy struct {
 // generation is one Settings in force.
 type generation struct {
 	Settings
-	routers [origin.Local + 1]http.Handler
-	// Each call holds a read lock, so that the write lock waits for them all.
-	calls sync.RWMutex
+	endpoints map[string]*endpoint
+	routers   [origin.Local + 1]http.Handler
+	// users counts the calls, and one more until the generation is drained. At zero, idle is closed.
+	users atomic.Int64
+	idle  chan struct{}
+}
+
+// enter counts a call in, unless the generation has been drained.
+func (g *generation) enter() bool {
+	for n := g.users.Load(); n > 0; n = g.users.Load() {
+		if g.users.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *generation) leave() {
+	if g.users.Add(-1) == 0 {
+		close(g.idle)
+	}
 }
 
 // New makes a proxy. It needs an Update before it serves.
@@ -102,7 +136,11 @@ func New(t *telemetry.Telemetry) *Proxy {
 // tells those whose lists have changed. The function that it returns waits for the
 // calls, but not the standing streams, that began under the settings before.
 func (p *Proxy) Update(settings Settings) (drain func()) {
-	g := &generation{Settings: settings}
+	g := &generation{Settings: settings, endpoints: map[string]*endpoint{}, idle: make(chan struct{})}
+	g.users.Store(1)
+	for path, e := range settings.Endpoints {
+		g.endpoints[path] = newEndpoint(e)
+	}
 	for listener := range g.routers {
 		g.routers[listener] = p.router(g, origin.Listener(listener))
 	}
@@ -112,10 +150,11 @@ func (p *Proxy) Update(settings Settings) (drain func()) {
 	}
 	var round sync.WaitGroup
 	round.Go(func() { recheck(g, p.streams.list()...) })
-	return func() {
+	return sync.OnceFunc(func() {
 		round.Wait() // a stream that ends with its child hears of the change first
-		old.calls.Lock()
-	}
+		old.leave()
+		<-old.idle
+	})
 }
 
 // Budget bounds the bytes that all requests hold together. Its limit is the caller's to set.
@@ -132,9 +171,9 @@ func (p *Proxy) Handler(listener origin.Listener) http.Handler {
 // meets the Host and Origin checks and ends in the log.
 func (p *Proxy) router(g *generation, listener origin.Listener) http.Handler {
 	handle := func(path string, serve func(*exchange) error) http.HandlerFunc {
-		endpoint := g.Endpoints[path]
+		endpoint := g.endpoints[path]
 		return func(w http.ResponseWriter, r *http.Request) {
-			if !g.calls.TryRLock() { // g was replaced a moment ago
+			if !g.enter() { // g was replaced a moment ago
 				p.Handler(listener).ServeHTTP(w, r)
 				return
 			}
@@ -143,6 +182,9 @@ func (p *Proxy) router(g *generation, listener origin.Listener) http.Handler {
 		}
 	}
 	router := chi.NewRouter()
+	for pattern, handler := range g.Handlers {
+		router.Handle(pattern, handle("", func(x *exchange) error { return x.mounted(handler) }))
+	}
 	for path := range g.Endpoints {
 		for _, suffix := range [...]string{"/", ""} {
 			pattern := strings.TrimSuffix(path, "/") + suffix

@@ -29,13 +29,13 @@ func (x *exchange) relay() error {
 	}
 
 	x.relayed = true
-	reply, err := x.endpoint.Backends[x.Upstream].Upstream.Send(x.ctx, &x.request)
+	reply, err := x.call.Forward(x.ctx)
 	if err != nil {
 		return err
 	}
 	defer reply.Close()
 	x.Target, x.FirstByte = reply.Target, time.Now()
-	if err := x.screen(reply); err != nil {
+	if err := x.sealSession(reply); err != nil {
 		return err
 	}
 
@@ -48,33 +48,6 @@ func (x *exchange) relay() error {
 		return x.relayEvents(reply)
 	}
 	return x.out.sendMessage(reply)
-}
-
-// screen makes the upstream's reply fit for this client.
-func (x *exchange) screen(reply *upstream.Reply) error {
-	if reply.Status == http.StatusUnauthorized {
-		// The client's token never went there, so logging in again would not help.
-		return wire.ReasonUpstreamFailed.Refuse("the upstream refused the gateway's own credentials (upstreams.%s)", x.Upstream)
-	}
-	if err := x.filter(reply); err != nil {
-		return err
-	}
-	return x.sealSession(reply)
-}
-
-func (x *exchange) filter(reply *upstream.Reply) error {
-	if x.endpoint.Access == nil {
-		return nil
-	}
-	edit := x.endpoint.Access.Filter(x.Caller, x.Message)
-	if edit == nil && x.request.Session != nil && reply.Large == nil {
-		// A client that reuses an id can have a list sent in reply to another request.
-		edit = x.endpoint.Access.Filter(x.Caller, nil)
-	}
-	if edit == nil {
-		return nil
-	}
-	return reply.Edit(edit)
 }
 
 func (x *exchange) relayEvents(reply *upstream.Reply) error {

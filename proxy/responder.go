@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// greeting is how long a stream's headers wait for a first event to share
+	// headerDelay is how long a stream's headers wait for a first event to share
 	// their write. Without one, they leave with a comment.
-	greeting = 2 * time.Millisecond
+	headerDelay = 2 * time.Millisecond
 	// writeBytes is how much a client must read in each write timeout.
 	writeBytes = 64 << 10
 )
@@ -81,7 +81,7 @@ func (o *responder) beginEvents(header http.Header) {
 	defer o.mu.Unlock()
 	if o.state == unsent {
 		o.begin(header)
-		o.rearm(greeting)
+		o.rearm(headerDelay)
 	}
 }
 

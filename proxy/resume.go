@@ -94,9 +94,8 @@ func (x *exchange) openEventID() error {
 
 // mayGetWithoutSession leaves the answer to a server that is, or may be, a legacy one.
 func (x *exchange) mayGetWithoutSession() bool {
-	name, err := x.endpoint.Routes.Choose(&x.call)
-	era := x.endpoint.Backends[name].PoolEra
-	if err != nil || era == nil {
+	era := x.endpoint.Backends[x.endpoint.policy.UpstreamFor("")].PoolEra
+	if era == nil {
 		return false
 	}
 	return era() == "legacy" || era() != "modern" && x.request.Header.Get(wire.HeaderVersion) != ""

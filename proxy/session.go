@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"strings"
 
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
@@ -41,22 +40,14 @@ func (x *exchange) namedClient() string {
 	return hex.EncodeToString(sum[:])
 }
 
-// staysHome reports whether the request is about the session itself, which no
-// route can send elsewhere.
-func (x *exchange) staysHome() bool {
-	method := x.request.Method()
-	return x.request.Session != nil &&
-		(!x.request.IsCall() || method == wire.MethodPing || method == wire.MethodSetLevel || strings.HasPrefix(method, "tasks/"))
-}
-
 // sealSession gives the client an id for the session that an initialize opened.
 func (x *exchange) sealSession(reply *upstream.Reply) error {
 	if x.request.Modern || x.request.Method() != wire.MethodInitialize || reply.Message != nil && reply.Message.Error != nil {
 		return nil
 	}
 	session := reply.Session
-	if len(x.endpoint.Backends) > 1 {
-		// Calls that are routed to another upstream are translated, from what the client said here.
+	if len(x.endpoint.Backends) > 1 || x.endpoint.policy.Dialog != nil {
+		// Calls that are routed to another upstream, and dialogs, are translated, from what the client said here.
 		session = cmp.Or(session, new(upstream.Session))
 		session.Client = cmp.Or(session.Client, upstream.NewHandshake(x.Message))
 	}

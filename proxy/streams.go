@@ -61,8 +61,8 @@ func shuttingDown() error { return wire.ReasonShuttingDown.Refuse("the gateway i
 
 const (
 	// A reload compares the lists of this many streams at once, and for this long in all.
-	maxComparisons  = 32
-	comparePatience = 5 * time.Second
+	maxComparisons = 32
+	compareTimeout = 5 * time.Second
 )
 
 // recheck ends the streams whose requests would now be refused, and then has the rest
@@ -78,7 +78,7 @@ func recheck(g *generation, open ...*exchange) {
 		}
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), comparePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), compareTimeout)
 	defer cancel()
 	var comparing errgroup.Group
 	comparing.SetLimit(maxComparisons)

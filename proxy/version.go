@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -16,11 +15,7 @@ func (x *exchange) refuseVersion(requested string) error {
 	const patience, lifetime = 5 * time.Second, 30 * time.Second
 	endpoint, discover := x.endpoint, x.request.Derive(wire.MethodDiscover, nil)
 	listed, _ := endpoint.versions.Get(x.ctx, patience, func(ctx context.Context) ([]string, time.Duration, error) {
-		name, err := endpoint.Routes.Choose(&match.Call{Method: wire.MethodDiscover})
-		if err != nil {
-			return nil, 0, err
-		}
-		result, err := upstream.Call(ctx, endpoint.Backends[name].Upstream, discover)
+		result, err := upstream.Call(ctx, endpoint.Backends[endpoint.policy.UpstreamFor(wire.MethodDiscover)].Upstream, discover)
 		return result.Get("supportedVersions").Strings(), lifetime, err
 	})
 	supported := slices.DeleteFunc(slices.Clone(listed), func(version string) bool {

@@ -23,8 +23,8 @@ func route(t testing.TB, upstream string, method, name []string, params, args fi
 	return Route{m, upstream}
 }
 
-func regionBinding() (wire.Bindings, error) {
-	return wire.Bindings{{Header: "Mcp-Param-Region", Path: []string{"region"}}}, nil
+func regionBinding() wire.Bindings {
+	return wire.Bindings{{Header: "Mcp-Param-Region", Path: []string{"region"}}}
 }
 
 // scan is what a table means: each route in turn.
@@ -59,7 +59,7 @@ func TestIndexChoosesAsAScanWould(t *testing.T) {
 		return some
 	}
 	value := func() string { return pick(`""`, `"a"`, `"ab"`, `"abc"`, `"b"`, `"cb"`, `1.0`, `null`, `[]`) }
-	bindings := []func() (wire.Bindings, error){regionBinding, regionBinding, nil, func() (wire.Bindings, error) { return nil, errors.New("no list") }}
+	annotations := []match.Call{{Bindings: regionBinding()}, {Bindings: regionBinding()}, {}, {BindingsErr: errors.New("no list")}}
 
 	outcomes := map[string]int{}
 	for range 300 {
@@ -69,10 +69,11 @@ func TestIndexChoosesAsAScanWould(t *testing.T) {
 		}
 		table := NewTable(routes, "fallback")
 		for range 30 {
+			known := annotations[random.IntN(len(annotations))]
 			call := match.Call{
 				Method: pick("tools/call", "tools/call", "prompts/get", "tools/list"), Name: pick("", "a", "ab", "abc", "b"),
 				Args:     fmt.Appendf(nil, `{"region":%s,"x":%s,"y":{"z":%s}}`, value(), value(), value()),
-				Bindings: bindings[random.IntN(len(bindings))],
+				Bindings: known.Bindings, BindingsErr: known.BindingsErr,
 			}
 			want, wantErr := scan(routes, call)
 			if got, err := table.Choose(&call); got != want || fmt.Sprint(err) != fmt.Sprint(wantErr) {
@@ -118,7 +119,7 @@ func BenchmarkChoose(b *testing.B) {
 		table, args := NewTable(routes, "us"), wire.Value(`{"region":"r0-west"}`)
 		b.Run(strconv.Itoa(count), func(b *testing.B) {
 			for b.Loop() {
-				if got, _ := table.Choose(&match.Call{Method: wire.MethodCallTool, Name: "sql", Args: args, Bindings: regionBinding}); got != "eu" {
+				if got, _ := table.Choose(&match.Call{Method: wire.MethodCallTool, Name: "sql", Args: args, Bindings: regionBinding()}); got != "eu" {
 					b.Fatal(got)
 				}
 			}

@@ -55,9 +55,10 @@ func New(method, name []string, params, args map[string][]string) (Match, error)
 type Call struct {
 	Method, Name string
 	Args         wire.Value
-	// Bindings gives the called tool's annotations, and is asked only by a match
-	// that needs them. Nil means that there are none.
-	Bindings func() (wire.Bindings, error)
+	// Bindings are the called tool's annotations. If they could not be had,
+	// BindingsErr refuses the call at a match that needs them.
+	Bindings    wire.Bindings
+	BindingsErr error
 
 	read []argument
 }
@@ -108,15 +109,11 @@ func (m *Match) Holds(call *Call) (bool, error) {
 // Read returns the text of the argument that a field is about.
 func (c *Call) Read(field *Field) (text string, present bool, err error) {
 	path := field.Path
-	if field.Header != "" && c.Bindings != nil {
-		bindings, err := c.Bindings()
-		if err != nil {
-			return "", false, err
-		}
-		path = bindings.Path(field.Header)
+	if field.Header != "" {
+		path, err = c.Bindings.Path(field.Header), c.BindingsErr
 	}
-	if path == nil {
-		return "", false, nil
+	if path == nil || err != nil {
+		return "", false, err
 	}
 	for _, known := range c.read {
 		if slices.Equal(known.path, path) {

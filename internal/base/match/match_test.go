@@ -114,7 +114,10 @@ func TestParamsReadTheAnnotatedArgument(t *testing.T) {
 		{"sql", `{"at":"us-1","mode":[]}`, bound, "fails"},
 		{"sql", `{"at":"eu-1","mode":[]}`, bound, "invalid_params"},
 	} {
-		call := Call{Method: wire.MethodCallTool, Name: c.name, Args: wire.Value(c.args), Bindings: c.bindings}
+		call := Call{Method: wire.MethodCallTool, Name: c.name, Args: wire.Value(c.args)}
+		if c.bindings != nil {
+			call.Bindings, call.BindingsErr = c.bindings()
+		}
 		if got := outcome(m.Holds(&call)); got != c.want {
 			t.Errorf("case %d: got %s, want %s", i, got, c.want)
 		}

@@ -16,14 +16,16 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// patience is how long a call waits for a list before it goes on without one.
-const patience = 10 * time.Second
+// listWait is how long a call waits for a list before it goes on without one.
+const listWait = 10 * time.Second
 
 // Tool is what a catalog knows of one name.
 type Tool struct {
-	Listed   bool
-	Bindings wire.Bindings
-	// LeftOut means that only an earlier list had it.
+	Listed bool
+	// Definition is the tool's entry in the list.
+	Definition wire.Value
+	Bindings   wire.Bindings
+	// LeftOut means that only an earlier list had it. Just its bindings are kept.
 	LeftOut bool
 }
 
@@ -45,7 +47,7 @@ func New(personal bool) *Catalog { return &Catalog{lists: refresh.NewPerCaller[t
 // Find looks up the tool that req calls, asking via if it has to. began is when
 // req arrived: an unknown name is looked for again in a newer list than that.
 func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
-	listed, err := c.lists.For(req.Caller).Get(ctx, patience, c.fetch(via, req))
+	listed, err := c.lists.For(req.Caller).Get(ctx, listWait, c.fetch(via, req))
 	if tool := listed[req.Message.Name]; tool.Listed || err != nil {
 		return tool, err
 	}
@@ -54,7 +56,7 @@ func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream
 
 // Recheck is Find for a caller with reason to doubt what it was told.
 func (c *Catalog) Recheck(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
-	listed, err := c.lists.For(req.Caller).Renew(ctx, patience, began, c.fetch(via, req))
+	listed, err := c.lists.For(req.Caller).Renew(ctx, listWait, began, c.fetch(via, req))
 	return listed[req.Message.Name], err
 }
 
@@ -125,14 +127,13 @@ func (c *Catalog) fetch(via upstream.Upstream, req *upstream.Request) refresh.Fe
 func (c *Catalog) toolsOf(caller *identity.Caller, listing upstream.Listing) tools {
 	known := make(tools, len(listing.Items))
 	for _, item := range listing.Items {
-		known[item.Get("name").Str()] = Tool{Listed: true, Bindings: wire.ReadBindings(item.Get("inputSchema"))}
+		known[item.Get("name").Str()] = Tool{Listed: true, Definition: item, Bindings: wire.ReadBindings(item.Get("inputSchema"))}
 	}
 	earlier, _ := c.lists.For(caller).Peek()
 	most := len(known) + maxLeftOut
 	for name, tool := range earlier {
 		if !known[name].Listed && len(tool.Bindings) > 0 && len(known) < most {
-			tool.LeftOut = true
-			known[name] = tool
+			known[name] = Tool{Listed: true, Bindings: tool.Bindings, LeftOut: true}
 		}
 	}
 	return known

@@ -22,7 +22,7 @@ func (c *Catalog) learn(ctx context.Context, req *upstream.Request, reply *upstr
 		if m.Result == nil || m.Result.Get("nextCursor").IsString() || c.expiries.Load() != expiries {
 			return
 		}
-		// With no patience, the list is read beside the reply and not before it.
+		// With no wait, the list is read beside the reply and not before it.
 		_, _ = c.lists.For(req.Caller).Get(ctx, 0, func(context.Context) (tools, time.Duration, error) {
 			listing := upstream.Listing{Items: slices.Collect(m.Result.Get("tools").Elements()), TTLMs: m.Result.Get("ttlMs").Int()}
 			return c.toolsOf(req.Caller, listing), listing.Lifetime(), nil

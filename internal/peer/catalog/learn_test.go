@@ -36,7 +36,7 @@ func TestCallAfterAClientsListCostsNoFetch(t *testing.T) {
 			t.Fatal(err)
 		}
 		tool, err := catalog.Find(t.Context(), via, client.Derive(wire.MethodCallTool, wire.Value(`{"name":"x"}`)), time.Now())
-		if err != nil || len(tool.Bindings) != 1 || lists != c.lists {
+		if err != nil || len(tool.Bindings) != 1 || tool.Definition.Get("inputSchema") == nil || lists != c.lists {
 			t.Errorf("%s: got %+v, %v after %d lists, want %d", name, tool, err, lists, c.lists)
 		}
 	}

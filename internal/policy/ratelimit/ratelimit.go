@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -103,6 +104,11 @@ func (l *Limiter) Allow(ctx context.Context, call *match.Call, caller *identity.
 	r, seconds := denied.rule, max(1, int64((denied.wait+time.Second-1)/time.Second))
 	return wire.ReasonRateLimited.Refuse("the limit of %d in %s for each %s is used up: try again in %d s (rate_limits[%d])",
 		r.Limit, r.Window, r.Per, seconds, r.position).WithHeader("Retry-After", strconv.FormatInt(seconds, 10))
+}
+
+// ReadsParams reports whether a rule for the call's method and name has a condition on params.
+func (l *Limiter) ReadsParams(call *match.Call) bool {
+	return slices.ContainsFunc(l.rules, func(r rule) bool { return len(r.Match.Params) > 0 && r.Match.Selects(call.Method, call.Name) })
 }
 
 func (r *rule) counterOf(caller *identity.Caller, client netip.Addr) counter {

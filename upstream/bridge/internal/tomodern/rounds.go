@@ -138,34 +138,9 @@ func (r *rounds) run(ctx context.Context) (*wire.Message, error) {
 	return nil, wire.ReasonUpstreamFailed.Refuse("the upstream still needs input after %d rounds", maxRounds)
 }
 
-// exchange sends one round. If the server finds the Mcp-Param headers wrong, it
-// has not run the call, which goes again with those of a newer tool list.
+// exchange sends one round, relays its notifications, and returns its response.
 func (r *rounds) exchange(ctx context.Context, m *wire.Message) (*wire.Message, error) {
-	began, tools, via := time.Now(), r.Tools(), r.Modern
-	req := modernRequest(r.req, r.client, m, r.level)
-	if m.Method != wire.MethodCallTool {
-		return r.send(ctx, req)
-	}
-	sendWith := func(bindings wire.Bindings) (*wire.Message, error) {
-		mirrored := req.Clone()
-		bindings.Mirror(mirrored.Header, m.Args)
-		return r.send(ctx, mirrored)
-	}
-	tool, _ := tools.Find(ctx, via, req, began) // without annotations, the server decides
-	answer, err := sendWith(tool.Bindings)
-	if err != nil || answer.ErrorCode() != wire.CodeHeaderMismatch {
-		return answer, err
-	}
-	tools.Expire(req.Caller)
-	if tool, _ = tools.Recheck(ctx, via, req, time.Now()); !tool.Listed {
-		return answer, nil
-	}
-	return sendWith(tool.Bindings)
-}
-
-// send relays the notifications of a request, and returns its response.
-func (r *rounds) send(ctx context.Context, req *upstream.Request) (*wire.Message, error) {
-	reply, err := r.Modern.Send(ctx, req)
+	reply, err := r.Tools().Mirror(r.Modern).Send(ctx, modernRequest(r.req, r.client, m, r.level))
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,9 @@ func (a *Access) editFor(caller *identity.Caller, request *wire.Message) func(re
 	}
 	switch {
 	case request.Method == wire.MethodComplete && request.Params.Get("ref", "type").Str() == "ref/resource":
-		return func(result wire.Value) wire.Value { return a.filterCompletion(caller, request.Params, result) }
+		return func(result wire.Value) wire.Value { // a reused id can bring a list here
+			return a.filterLists(caller, a.filterCompletion(caller, request.Params, result))
+		}
 	case request.Method == wire.MethodReadResource && request.Version != nil && a.dependsOnCaller(reading(request.Name)):
 		return markPrivate
 	}

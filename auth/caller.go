@@ -1,4 +1,5 @@
-// Package auth decides who is calling, and what they may do.
+// Package auth has two jobs. The files named access*.go decide what a caller may do, and
+// begin at Access. The others find out who is calling, and begin at Authenticator.
 package auth
 
 import (

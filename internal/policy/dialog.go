@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"context"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/bridge"
+)
+
+// Dialog asks the client something before a call is sent. It is written for the modern
+// era alone: a bridge puts its questions to a legacy client, as requests on the call's stream.
+type Dialog struct {
+	// Concerns picks the calls. The others pay nothing.
+	Concerns func(*Call) bool
+	// Round sees the call in its modern form, with the client's answers so far. It returns an
+	// input_required result, or nil to let the call go on, having edited out what was its own.
+	Round func(ctx context.Context, c *Call, m *wire.Message) (wire.Value, error)
+	// Sessions is the store of the upstreams' bridges, which get a legacy client's answers.
+	Sessions *bridge.Store
+}
+
+// ask holds the dialog, if the call has one, and then goes on to next.
+func (c *Call) ask(ctx context.Context, next func(*Call, context.Context) (*upstream.Reply, error)) (*upstream.Reply, error) {
+	dialog := c.Policy.Dialog
+	if dialog == nil || !c.Request.IsCall() || !dialog.Concerns(c) {
+		return next(c, ctx)
+	}
+	if c.Request.Modern {
+		question, err := dialog.Round(ctx, c, c.Request.Message)
+		switch {
+		case err != nil:
+			return nil, err
+		case question != nil:
+			return upstream.Answered(wire.NewResult(c.Request.Message.ID, question)), nil
+		}
+		return next(c, ctx)
+	}
+
+	// Only the dialog is translated, so the call itself stays in the client's own session.
+	b := bridge.New(bridge.Options{Era: "modern", Store: dialog.Sessions})
+	b.Use(upstream.Func(func(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+		question, err := dialog.Round(ctx, c, req.Message)
+		if err != nil {
+			return nil, err
+		}
+		return upstream.Answered(wire.NewResult(req.Message.ID, question.Or(wire.EmptyObject()))), nil
+	}), nil, nil)
+	questions, err := b.Send(ctx, c.Request)
+	if err != nil {
+		b.Close()
+		return nil, err
+	}
+	reply := chain(questions, func() (*upstream.Reply, error) { return next(c, ctx) })
+	reply.OnClose(b.Close)
+	return reply, nil
+}
+
+// chain streams first and, in place of its result, the reply that second gives.
+func chain(first *upstream.Reply, second func() (*upstream.Reply, error)) (reply *upstream.Reply) {
+	current, read := first, first.Messages()
+	reply = upstream.Streamed(func() (wire.Event, error) {
+		m, err := read()
+		if err == nil && current == first && m.Kind == wire.Response && m.Error == nil {
+			if current, err = second(); err != nil {
+				return wire.Event{}, err
+			}
+			reply.OnClose(current.Close)
+			read = current.Messages()
+			m, err = read()
+		}
+		return wire.MessageEvent(m), err
+	})
+	reply.OnClose(first.Close)
+	return reply
+}

@@ -1,0 +1,61 @@
+package policy
+
+import (
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// inspect takes out of a reply what the access rules hide from its caller.
+func (c *Call) inspect(reply *upstream.Reply) error {
+	access, req := c.Policy.Access, c.Request
+	if access == nil {
+		return nil
+	}
+	// A GET can resume any reply, and a client that reuses an id within a server's
+	// session can have any result sent in reply to another request.
+	mixed := req.Message == nil || req.Session != nil && (reply.Large == nil || req.Session.ID != "")
+	filter := access.Filter(req.Caller, req.Message)
+	if filter == nil && mixed {
+		filter = access.Filter(req.Caller, nil)
+	}
+	if filter == nil {
+		return nil
+	}
+	asked := req.Method() == wire.MethodComplete
+	return editReply(reply, func(m *wire.Message) (*wire.Message, error) {
+		if !asked && m.Result.Get("completion", "values") != nil {
+			return nil, wire.ReasonUpstreamFailed.Refuse("the access rules cannot judge a completion apart from its request: ask for it again")
+		}
+		return filter(m), nil
+	})
+}
+
+// editReply passes every message of a reply through edit, whatever its form and size. Where
+// edit fails, the message never gets out: an error replaces a response, and any other is dropped.
+func editReply(reply *upstream.Reply, edit func(*wire.Message) (*wire.Message, error)) error {
+	return reply.Edit(func(m *wire.Message) *wire.Message {
+		edited, err := edit(m)
+		if err == nil {
+			return edited
+		}
+		if m.Kind != wire.Response {
+			return nil
+		}
+		_, answer := wire.AsRefusal(err).Answer(m.ID)
+		return answer
+	})
+}
+
+// Visible returns the entries of a list that a caller is shown, or nil if it may not ask.
+func (p *Policy) Visible(caller *identity.Caller, list wire.List, listing upstream.Listing) wire.Value {
+	items := wire.Array(listing.Items...)
+	if p.Access == nil {
+		return items
+	}
+	request := wire.NewRequest(wire.Int(0), list.Method, nil)
+	if _, err := p.Access.Check(caller, request); err != nil {
+		return nil
+	}
+	return p.Access.Filter(caller, request)(wire.NewResult(request.ID, wire.Object{list.Field: items}.Value())).Result.Get(list.Field)
+}

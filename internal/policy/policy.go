@@ -1,0 +1,112 @@
+// Package policy is the one step between a request that has been read and the upstream
+// that gets it. It knows nothing of HTTP, so the gateway's own calls can take it too.
+package policy
+
+import (
+	"context"
+	"net/netip"
+
+	"mcp-gateway/auth"
+	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/peer/catalog"
+	"mcp-gateway/internal/policy/ratelimit"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/routing"
+	"mcp-gateway/upstream"
+)
+
+// Policy holds one endpoint's rules. Only Routes and Backends are required.
+type Policy struct {
+	Access     *auth.Access
+	Routes     *routing.Table
+	RateLimits *ratelimit.Limiter
+	Dialog     *Dialog
+	// Backends are by the names that Routes gives.
+	Backends map[string]Backend
+}
+
+// Backend is an upstream, and what is known of its tools.
+type Backend struct {
+	Upstream upstream.Upstream
+	Tools    *catalog.Catalog
+}
+
+// Call is one request on its way through a Policy.
+type Call struct {
+	Policy  *Policy
+	Request *upstream.Request
+	// Client is what a rate limit by address counts.
+	Client netip.Addr
+
+	// Admit sets these, as far as the call gets. Listed means that an upstream lists the tool.
+	Rule, Upstream string
+	Listed         bool
+
+	match  match.Call
+	params paramCheck
+	edited bool
+}
+
+// Send implements upstream.Upstream. Whoever has work to do between the two halves,
+// or wants to know what was decided, makes a Call instead.
+func (p *Policy) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	c := &Call{Policy: p, Request: req}
+	if err := c.Admit(ctx); err != nil {
+		return nil, err
+	}
+	return c.Forward(ctx)
+}
+
+// Admit runs the phases that can refuse a call before any server has it.
+func (c *Call) Admit(ctx context.Context) error {
+	for _, phase := range [...]func(*Call, context.Context) error{
+		(*Call).resolve,
+		(*Call).authorize,
+		(*Call).checkParams,
+		(*Call).route,
+		(*Call).checkRoutedParams,
+		(*Call).limit,
+	} {
+		if err := phase(c, ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Forward runs the rest for an admitted call: ask the client, send, inspect the result.
+func (c *Call) Forward(ctx context.Context) (*upstream.Reply, error) {
+	reply, err := c.ask(ctx, (*Call).send)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.inspect(reply); err != nil {
+		reply.Close()
+		return nil, err
+	}
+	return reply, nil
+}
+
+// Edit replaces the call's message, and has the headers that mirror it follow. A new
+// name or new arguments have met no rule until Admit has run again.
+func (c *Call) Edit(m *wire.Message) { c.Request, c.edited = c.Request.WithMessage(m), true }
+
+// resolve settles the method, the name and the arguments that the later phases judge.
+func (c *Call) resolve(context.Context) error {
+	c.match, c.params = match.CallOf(c.Request.Message), paramCheck{}
+	return nil
+}
+
+func (c *Call) authorize(context.Context) (err error) {
+	if c.Policy.Access != nil && c.Request.Message != nil {
+		c.Rule, err = c.Policy.Access.Check(c.Request.Caller, c.Request.Message)
+	}
+	return err
+}
+
+func (c *Call) limit(ctx context.Context) error {
+	if c.Policy.RateLimits == nil {
+		return nil
+	}
+	return c.Policy.RateLimits.Allow(ctx, &c.match, c.Request.Caller, c.Client)
+}

@@ -112,6 +112,10 @@ func (x *exchange) leaveCalls() {
 	}
 }
 
+func (x *exchange) limits() wire.Limits {
+	return wire.Limits{MessageBytes: x.settings.MessageBytes, Budget: x.lease.Budget}
+}
+
 func overloaded(format string, limit int) error {
 	return wire.ReasonOverloaded.Refuse(format, limit).WithHeader("Retry-After", "1")
 }

@@ -68,8 +68,7 @@ func (x *exchange) prepare() {
 	modern := wire.IsModern(x.Message, x.r.Header)
 	x.request = upstream.Request{
 		Verb: x.Verb, Message: x.Message, Modern: modern, Header: x.outboundHeader(modern),
-		Caller: x.Caller, Endpoint: x.Endpoint,
-		Limits: wire.Limits{MessageBytes: x.settings.MessageBytes, Budget: &x.proxy.budget},
+		Caller: x.Caller, Endpoint: x.Endpoint, Limits: x.limits(),
 	}
 	if modern {
 		x.request.Conversation = x.namedClient()

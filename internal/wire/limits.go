@@ -11,6 +11,8 @@ type Limits struct {
 	// MessageBytes bounds an event, a line of stdio and a reply that is edited.
 	MessageBytes int
 	Budget       *Budget
+	// Slot is nil for the gateway's own requests.
+	Slot *Slot
 }
 
 // TooLarge is the error for a server's message past MessageBytes.

@@ -62,6 +62,8 @@ type Options struct {
 	Log       *slog.Logger
 	// OnStart and OnExit, if set, are called for each process.
 	OnStart, OnExit func()
+	// PerSubject is the percentage of the sessions that one subject may hold. Zero means all.
+	PerSubject int
 }
 
 // Server is one configured server, and all the processes that run it.

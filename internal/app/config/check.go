@@ -111,6 +111,14 @@ func (l *loader) checkSettings() {
 	if _, err := redis.ParseURL(c.Redis.URL); err != nil && c.Redis.URL != "" {
 		l.report("redis.url", "is not a URL such as redis://localhost:6379/0") // the error would quote a password
 	}
+	if own := l.checkURL("replica.url", c.Replica.URL); own != nil {
+		if c.Replica.URL = own.Scheme + "://" + own.Host; strings.Trim(own.RequestURI(), "/") != "" || own.User != nil {
+			l.report("replica.url", "is only a scheme, a host and a port, such as http://10.0.0.7:8080")
+		}
+		if c.SealKeys == nil {
+			l.report("replica.url", "needs seal_keys, the same on every replica")
+		}
+	}
 	if c.Limits.BufferedBytes < c.Limits.RequestBytes {
 		l.report("limits.buffered_bytes", "is %d, less than request_bytes, so that one request could never fit", c.Limits.BufferedBytes)
 	}

@@ -33,6 +33,7 @@ type Config struct {
 	SealKeys       []string             `yaml:"seal_keys"`
 	Sessions       Sessions             `yaml:"sessions"`
 	Redis          Redis                `yaml:"redis"`
+	Replica        Replica              `yaml:"replica"`
 	Cache          Cache                `yaml:"cache"`
 	Streams        Streams              `yaml:"streams"`
 	Limits         Limits               `yaml:"limits"`
@@ -163,6 +164,11 @@ type Redis struct {
 	URL string `yaml:"url,short"`
 }
 
+// Replica is where the other replicas reach this one.
+type Replica struct {
+	URL string `yaml:"url"`
+}
+
 // Cache bounds the results that all upstreams keep together.
 type Cache struct {
 	Bytes Size `yaml:"bytes,filled"`
@@ -183,6 +189,7 @@ type Limits struct {
 	ReadTimeout   time.Duration `yaml:"read_timeout,filled"`
 	InFlight      int           `yaml:"in_flight,filled"`
 	OpenStreams   int           `yaml:"open_streams,filled"`
+	PerSubject    Percent       `yaml:"per_subject"`
 }
 
 // Log says what is logged, and how.
@@ -200,7 +207,7 @@ func (c *Config) setDefaults() {
 		Streams:  Streams{KeepAlive: 15 * time.Second, WriteTimeout: 20 * time.Second},
 		Limits: Limits{
 			HeaderBytes: 64 << 10, RequestBytes: 16 << 20, MessageBytes: 64 << 20, BufferedBytes: 512 << 20,
-			ReadTimeout: time.Minute, InFlight: 10_000, OpenStreams: 20_000,
+			ReadTimeout: time.Minute, InFlight: 10_000, OpenStreams: 20_000, PerSubject: 100,
 		},
 		Log:             Log{Format: "json", Requests: true},
 		ShutdownTimeout: 25 * time.Second,

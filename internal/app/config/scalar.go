@@ -29,6 +29,8 @@ type (
 	File []byte
 	// Size is a number of bytes.
 	Size int
+	// Percent is a whole number from 1 to 100.
+	Percent int
 )
 
 // parser sets a value from its text. Its errors never quote that text, which
@@ -58,6 +60,8 @@ func (l *loader) parserOf(v reflect.Value) parser {
 		return into(target, parseDuration)
 	case *Size:
 		return into(target, parseSize)
+	case *Percent:
+		return into(target, parsePercent)
 	case *slog.Level:
 		return into(target, parseLevel)
 	case *netip.Prefix:
@@ -131,6 +135,15 @@ func parseSize(text string) (Size, error) {
 		return 0, errors.New("not a size such as 512KiB, 16MiB or 1GB, from 1 byte to 1024GiB")
 	}
 	return Size(n), nil
+}
+
+func parsePercent(text string) (Percent, error) {
+	number, marked := strings.CutSuffix(text, "%")
+	n, err := strconv.Atoi(strings.TrimSpace(number))
+	if !marked || err != nil || n < 1 || n > 100 {
+		return 0, errors.New("not a whole percentage from 1% to 100%")
+	}
+	return Percent(n), nil
 }
 
 func parseLevel(text string) (level slog.Level, err error) {

@@ -32,6 +32,8 @@ type Options struct {
 	KeepAlive time.Duration
 	Limits    wire.Limits
 	Log       *slog.Logger
+	// PerSubject is the percentage of the sessions that one subject may hold. Zero means all.
+	PerSubject int
 }
 
 // Server is one HTTP+SSE server, and the sessions that are open on it.

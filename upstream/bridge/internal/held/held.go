@@ -21,6 +21,8 @@ type Limits struct {
 	Linger time.Duration
 	// Sessions bounds the clients' sessions, the servers' and the parked calls, each.
 	Sessions int
+	// PerSubject is the percentage of those that one subject may hold. Zero means all.
+	PerSubject int
 }
 
 // Detach returns a context with ctx's trace, which ends with life and not with ctx.

@@ -1,0 +1,16 @@
+// Package store keeps what has to outlive a process, or to be seen by every replica.
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Store holds values that expire. An error means that the store cannot be reached.
+type Store interface {
+	// Get returns nil for a key that is absent or has expired.
+	Get(ctx context.Context, key string) ([]byte, error)
+	// Swap sets a key for a time, if its value is still old. A nil value stands for none, on either side.
+	Swap(ctx context.Context, key string, old, value []byte, lifetime time.Duration) (swapped bool, err error)
+	Close()
+}

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,6 +16,7 @@ const (
 	// RedisTimeout bounds one command.
 	RedisTimeout = time.Second
 	keyPrefix    = "mcp-gateway:"
+	scanPage     = 1000
 )
 
 // swapScript takes the old value, the new one and its lifetime. An empty value is none.
@@ -62,6 +65,26 @@ func (s *redisStore) Swap(ctx context.Context, key string, old, value []byte, li
 	ctx, cancel := context.WithTimeout(ctx, RedisTimeout)
 	defer cancel()
 	return s.swap.Run(ctx, s.client, []string{keyPrefix + key}, old, value, max(1, lifetime.Milliseconds())).Bool()
+}
+
+func (s *redisStore) Keys(ctx context.Context, prefix string) ([]string, error) {
+	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(keyPrefix + prefix)
+	var keys []string
+	for cursor := uint64(0); ; {
+		step, cancel := context.WithTimeout(ctx, RedisTimeout)
+		page, next, err := s.client.Scan(step, cursor, literal+"*", scanPage).Result()
+		cancel()
+		if err != nil {
+			return nil, err
+		}
+		for _, key := range page {
+			keys = append(keys, strings.TrimPrefix(key, keyPrefix))
+		}
+		if cursor = next; cursor == 0 {
+			slices.Sort(keys)
+			return slices.Compact(keys), nil // a scan may repeat a key
+		}
+	}
 }
 
 func (s *redisStore) Close() { _ = s.client.Close() }

@@ -3,6 +3,7 @@
 package process
 
 import (
+	"log/slog"
 	"os"
 	"os/exec"
 	"syscall"
@@ -11,16 +12,25 @@ import (
 )
 
 // group is a process group.
-type group struct{ id int }
+type group struct {
+	id       int
+	watchdog *watchdog // nil on a system without a shell
+}
 
 // startGroup starts a session as well, so that the command cannot be stopped
 // for touching the gateway's terminal.
-func startGroup(cmd *exec.Cmd) (group, error) {
+func startGroup(cmd *exec.Cmd, log *slog.Logger) (group, error) {
+	dog, err := startWatchdog()
+	if err != nil && os.Getpid() != 1 { // a container's processes all end with its first
+		log.Warn("child has no watchdog, and may outlive a gateway that is killed", "error", err)
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
+		dog.stop()
 		return group{}, err
 	}
-	return group{cmd.Process.Pid}, nil
+	dog.watch(cmd.Process.Pid)
+	return group{cmd.Process.Pid, dog}, nil
 }
 
 func (g group) terminate() { _ = unix.Kill(-g.id, unix.SIGTERM) }
@@ -29,7 +39,7 @@ func (g group) kill() { _ = unix.Kill(-g.id, unix.SIGKILL) }
 
 func (g group) isEmpty() bool { return unix.Kill(-g.id, 0) != nil }
 
-func (group) release() {}
+func (g group) release() { g.watchdog.stop() }
 
 // inputWatch looks into the reading end of a process's stdin.
 type inputWatch struct{}

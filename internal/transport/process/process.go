@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/transport/throttle"
 )
 
 // drainTimeout is how long stderr may outlast the process, since another may hold it open.
@@ -22,7 +23,7 @@ type Options struct {
 	// Env is added to a short base, and not to the gateway's own environment.
 	Env map[string]string
 	Dir string
-	// Log gets each line of stderr.
+	// Log gets each line of stderr, short of a flood.
 	Log *slog.Logger
 }
 
@@ -58,7 +59,7 @@ func Start(opts Options) (*Process, error) {
 	var g group
 	if err = errors.Join(input.open(), output.open(), errs.open()); err == nil {
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = input.r, output.w, errs.w
-		g, err = startGroup(cmd)
+		g, err = startGroup(cmd, opts.Log)
 	}
 	closeAll(output.w, errs.w)
 	if err != nil {
@@ -68,7 +69,7 @@ func Start(opts Options) (*Process, error) {
 	p := &Process{
 		PID: cmd.Process.Pid, Stdin: input.w, Stdout: output.r,
 		input: input, group: g, exited: make(chan struct{}),
-		stderr: drain(errs.r, opts.Log.With("pid", cmd.Process.Pid)),
+		stderr: drain(errs.r, throttle.Log(opts.Log.With("pid", cmd.Process.Pid))),
 	}
 	go func() {
 		_ = cmd.Wait() // the state says all that the error does

@@ -50,6 +50,10 @@ func (t *timeout) Send(ctx context.Context, req *Request) (*Reply, error) {
 	if m := req.Message; m != nil && m.Kind == wire.Response {
 		t.setAsked(w.answered(m.ID), m.ID, false)
 	}
+	if req.Session != nil && req.IsCall() {
+		timed := *req
+		timed.Timeout, req = t.silence, &timed
+	}
 	if !req.IsStanding() {
 		ctx, w.cancel = context.WithCancelCause(ctx)
 		w.start()

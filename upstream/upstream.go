@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"maps"
 	"net/http"
+	"time"
 
 	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
@@ -52,8 +53,11 @@ type Request struct {
 	// Derived marks a request of the gateway's own making, which no client sent.
 	Derived bool
 	// Probe marks a derived request that speaks for no caller, such as a health check.
-	Probe  bool
-	Limits wire.Limits
+	Probe bool
+	// Timeout is the silence that WithTimeout allows a call in a session, for an upstream
+	// that keeps the call after its caller has gone.
+	Timeout time.Duration
+	Limits  wire.Limits
 }
 
 // Method returns the JSON-RPC method, or "" when there is none.

@@ -2,30 +2,34 @@ package child
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"mcp-gateway/internal/transport/sessions"
-	"mcp-gateway/internal/wire"
 )
 
-// admit returns a session with one call in flight, for an initialize. It first ends
-// what the owner's earlier clients left and, at the bound, the session that is least
-// in use, and waits until those are gone.
+// admit returns a session with one call in flight, for an initialize. It first ends what the
+// owner's earlier clients left, waits out the owner's backoff and, at a bound, ends the
+// session that has to give way. It waits until those are gone.
 func (s *Server) admit(ctx context.Context, owner string) (sn *session, wasSpare bool, err error) {
-	if err := s.awaitTurn(ctx); err != nil {
-		return nil, false, err
-	}
 	for {
 		s.mu.Lock()
-		leaving := s.leftBehind(owner)
-		if leaving == nil {
-			if sn, wasSpare = s.vacancy(owner); sn == nil {
-				leaving, err = s.evict()
+		leaving, crashes := s.leftBehind(owner), s.crashesOf(owner)
+		if leaving == nil && crashes.isDue() {
+			if leaving, err = s.makeRoom(owner); leaving == nil && err == nil {
+				sn, wasSpare = s.vacancy(owner)
 			}
 		}
 		s.mu.Unlock()
-		if leaving == nil {
+		if sn != nil || err != nil {
 			return sn, wasSpare, err
+		}
+		if leaving == nil {
+			if err := crashes.wait(ctx); err != nil {
+				return nil, false, err
+			}
+			continue
 		}
 		select {
 		case <-leaving.gone:
@@ -40,7 +44,7 @@ func (s *Server) admit(ctx context.Context, owner string) (sn *session, wasSpare
 func (s *Server) leftBehind(owner string) *instance {
 	others := map[*instance]bool{}
 	for sn := range s.sessions {
-		if others[sn.instance] = sn.owner != owner && !sn.spare; sn.owner == owner && sn.isAbandoned() {
+		if others[sn.instance] = sn.Owner != owner && !sn.spare; sn.Owner == owner && sn.isAbandoned() {
 			sn.instance.stop(sessions.Ended("its client left, and the next one has come"))
 		}
 	}
@@ -55,37 +59,41 @@ func (s *Server) leftBehind(owner string) *instance {
 func (s *Server) vacancy(owner string) (sn *session, wasSpare bool) {
 	in := s.takeSpare(func(*instance) bool { return true })
 	if wasSpare = in != nil; !wasSpare {
-		if s.closed || len(s.sessions) >= s.opts.MaxProcesses {
-			return nil, false
+		if len(s.sessions) >= s.opts.MaxProcesses {
+			return nil, false // the spare has just died
 		}
 		in = s.spawn()
 	}
 	sn = s.track(in)
-	sn.owner = owner
+	sn.Owner = owner
 	sn.Add(&sn.Calls, +1)
 	return sn, wasSpare
 }
 
-// evict returns an instance that is on its way out.
-func (s *Server) evict() (*instance, error) {
+// makeRoom returns an instance that is on its way out, or nil if the owner may have another.
+func (s *Server) makeRoom(owner string) (*instance, error) {
 	if s.closed {
 		return nil, errClosed().BeforeSending()
 	}
-	var idlest *session
+	var taken []*session
 	for sn := range s.sessions {
-		if !sn.instance.isAlive() {
+		if !sn.instance.isAlive() && len(s.sessions) >= s.opts.MaxProcesses {
 			return sn.instance, nil
 		}
-		if sn.Calls == 0 && (idlest == nil || sn.IsIdlerThan(&idlest.Usage)) {
-			idlest = sn
+		if !sn.spare {
+			taken = append(taken, sn)
 		}
 	}
-	if idlest == nil {
-		return nil, wire.ReasonOverloaded.Refuse("all %d processes of this server are busy (upstreams.%s.max_processes)", s.opts.MaxProcesses, s.opts.Name).
-			WithHeader("Retry-After", "1").BeforeSending()
+	setting := "upstreams." + s.opts.Name + ".max_processes"
+	victim, err := sessions.Victim(sessions.Bound{
+		Max: s.opts.MaxProcesses, PerSubject: s.opts.PerSubject,
+		Full: fmt.Sprintf("all %d processes of this server are busy (%s)", s.opts.MaxProcesses, setting),
+	}, slices.Values(taken), owner)
+	if victim == nil {
+		return nil, err
 	}
-	idlest.instance.stop(sessions.Ended("another needed its place (upstreams." + s.opts.Name + ".max_processes)"))
-	return idlest.instance, nil
+	victim.instance.stop(sessions.Ended("another needed its place (" + setting + ")"))
+	return victim.instance, nil
 }
 
 func (s *Server) track(in *instance) *session {
@@ -111,6 +119,7 @@ func (s *Server) dropSessionOf(in *instance) {
 	for sn := range s.sessions {
 		if sn.instance == in {
 			s.untrack(sn)
+			s.noteEnd(sn)
 		}
 	}
 }

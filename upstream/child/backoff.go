@@ -5,7 +5,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/wire"
 )
 
@@ -14,8 +17,10 @@ const (
 	maxDelay   = 30 * time.Second
 	// A caller waits out a delay up to maxWait, and is refused during a longer one.
 	maxWait = time.Second
-	// A process that has run this long starts the count afresh.
+	// A process that has run this long, or so long a time without a failure, starts the count afresh.
 	steadyTime = 10 * time.Second
+	// maxCrashOwners bounds the subjects whose failures are remembered.
+	maxCrashOwners = 4096
 )
 
 // failures space out the starts of a server that keeps failing.
@@ -31,7 +36,7 @@ func (b *failures) fail(in *instance) {
 	if !failed {
 		return
 	}
-	if b.cause == nil || failure.at.Sub(in.started) > steadyTime {
+	if b.cause == nil || failure.at.Sub(in.started) > steadyTime || in.started.Sub(b.until) > steadyTime {
 		b.pauses, b.until = backoff.Backoff{Min: firstDelay, Max: maxDelay}, failure.at // one failure costs no wait
 	} else {
 		b.until = failure.at.Add(b.pauses.Next())
@@ -39,12 +44,11 @@ func (b *failures) fail(in *instance) {
 	b.cause = failure
 }
 
+func (b *failures) isDue() bool { return time.Until(b.until) <= 0 }
+
 // wait returns when the next start is due, or refuses.
 func (b *failures) wait(ctx context.Context) error {
 	left := time.Until(b.until)
-	if left <= 0 {
-		return nil
-	}
 	if left > maxWait {
 		seconds, last := int(left/time.Second)+1, wire.AsRefusal(b.cause)
 		return wire.ReasonUpstreamUnavailable.Refuse("%s, and keeps failing: the next start is in %d s", last.Text, seconds).
@@ -54,10 +58,31 @@ func (b *failures) wait(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// awaitTurn returns when a process may be started.
+// awaitTurn returns when the shared process may be started.
 func (s *Server) awaitTurn(ctx context.Context) error {
 	s.mu.Lock()
 	b := s.failures
 	s.mu.Unlock()
 	return b.wait(ctx)
+}
+
+// crashesOf returns the failures of an owner's sessions. Each owner has a count of its own,
+// so that one who crashes the server cannot lock out the rest. The caller holds s.mu.
+func (s *Server) crashesOf(owner string) (b failures) {
+	if s.crashes != nil {
+		b, _ = s.crashes.GetIfPresent(owner)
+	}
+	return b
+}
+
+// noteEnd counts a session whose process failed against its owner. The caller holds s.mu.
+func (s *Server) noteEnd(sn *session) {
+	if _, failed := sn.instance.failure(); !failed || sn.spare {
+		return
+	}
+	b := s.crashesOf(sn.Owner)
+	if b.fail(sn.instance); s.crashes == nil {
+		s.crashes = bounded.New(otter.Options[string, failures]{MaximumSize: maxCrashOwners})
+	}
+	s.crashes.Set(sn.Owner, b)
 }

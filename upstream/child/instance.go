@@ -32,7 +32,7 @@ type instance struct {
 	inFlight       atomic.Int64
 
 	process  *process.Process // nil on a socket
-	lines    *mux.Conn        // nil for h2-stdio
+	lines    *mux.Stream      // nil for h2-stdio
 	http     *remote.Target   // nil unless HTTP is possible
 	endpoint string
 	ready    chan struct{}   // signals a ready line

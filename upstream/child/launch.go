@@ -14,6 +14,7 @@ import (
 	"mcp-gateway/internal/transport/mux"
 	"mcp-gateway/internal/transport/process"
 	"mcp-gateway/internal/transport/stdio"
+	"mcp-gateway/internal/transport/throttle"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream/remote"
 )
@@ -106,19 +107,18 @@ func (in *instance) attach(r io.Reader, w io.Writer) {
 	case framedStdio:
 		framing = stdio.Frames
 	}
-	in.lines = mux.New(r, w, mux.Options{
-		Framing: framing, KeepAlive: in.opts.KeepAlive, Limits: in.opts.Limits, Log: log,
-		OnText: func(line []byte) {
-			if string(line) != "ready" {
-				log.Info("child stdout", "text", wire.Clip(string(line)))
-				return
-			}
-			select {
-			case in.ready <- struct{}{}:
-			default:
-			}
-		},
-	})
+	log = throttle.Log(log)
+	onText := func(line string) {
+		if line != "ready" {
+			log.Info("child stdout", "text", line)
+			return
+		}
+		select {
+		case in.ready <- struct{}{}:
+		default:
+		}
+	}
+	in.lines = mux.NewStream(r, w, framing, onText, mux.Options{KeepAlive: in.opts.KeepAlive, Limits: in.opts.Limits, Log: log})
 	in.hungUp = in.lines.Broken()
 }
 

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/wire"
@@ -80,7 +81,8 @@ type Server struct {
 	instances map[*instance]bool
 	sessions  map[*session]bool
 	byID      map[string]*session
-	failures  failures
+	failures  failures                      // of the shared process
+	crashes   bounded.Map[string, failures] // of sessions, by owner; nil until the first
 	// era is auto until a probe has told. A verdict of legacy is in doubt until an
 	// initialize succeeds, since a server may have failed the probe for another reason.
 	era     string

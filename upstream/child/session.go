@@ -21,8 +21,6 @@ type session struct {
 	id string
 	// inner is the session that a server on HTTP opened itself, or nil.
 	inner *upstream.Session
-	// owner is the subject whose client opened it.
-	owner string
 	// streamed means that its client has had a GET stream, so that it is gone if it has none.
 	streamed bool
 	// A spare has refused a handshake, and can take another.
@@ -55,7 +53,7 @@ func (s *Server) settle(sn *session, reply *upstream.Reply, err error) (*upstrea
 		if s.sessions[sn] {
 			s.byID[sn.id] = sn
 		}
-		s.inDoubt, s.failures = false, failures{}
+		s.inDoubt = false
 		reply.Session = &upstream.Session{ID: sn.id}
 		return reply, nil
 	}
@@ -63,7 +61,6 @@ func (s *Server) settle(sn *session, reply *upstream.Reply, err error) (*upstrea
 		s.era, s.inDoubt = auto, false
 	}
 	if err != nil {
-		s.failures.fail(sn.instance)
 		sn.instance.stop(sessions.Ended("its initialize failed"))
 		return nil, err
 	}
@@ -111,10 +108,7 @@ func (s *Server) enter(req *upstream.Request) (sn *session, leave func()) {
 	if sn = s.byID[req.Session.ID]; sn == nil || !sn.instance.isAlive() {
 		return nil, nil
 	}
-	count := &sn.Calls
-	if req.Verb == http.MethodGet {
-		count = &sn.Streams
-	}
+	count := sn.CountOf(req)
 	sn.Add(count, +1)
 	return sn, func() {
 		s.mu.Lock()

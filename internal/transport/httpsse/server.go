@@ -8,7 +8,9 @@ package httpsse
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"sync"
 	"time"
@@ -40,6 +42,7 @@ type Options struct {
 type Server struct {
 	target *remote.Target
 	opts   Options
+	bound  sessions.Bound
 	life   context.Context //nolint:containedctx // sessions outlive requests
 	stop   context.CancelCauseFunc
 
@@ -51,11 +54,17 @@ type Server struct {
 type entry struct {
 	*session
 	sessions.Usage
+
+	id string
 }
 
 // New connects to nothing yet.
 func New(target *remote.Target, opts Options) *Server {
 	s := &Server{target: target, opts: opts, sessions: map[string]*entry{}}
+	s.bound = sessions.Bound{
+		Max: maxSessions, PerSubject: opts.PerSubject, KeepsStreams: true,
+		Full: fmt.Sprintf("all %d sessions on this HTTP+SSE server are in use", maxSessions),
+	}
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	return s
 }
@@ -71,7 +80,7 @@ func (s *Server) Send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	if req.Session == nil {
 		return nil, sessions.Required()
 	}
-	e := s.enter(req.Session.ID)
+	e, count := s.enter(req)
 	if e == nil {
 		return nil, errUnknownSession()
 	}
@@ -81,17 +90,17 @@ func (s *Server) Send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	}
 	reply, err := e.Send(ctx, req)
 	if err != nil {
-		s.leave(e)
+		s.leave(e, count)
 		return nil, err
 	}
-	reply.OnClose(func() { s.leave(e) })
+	reply.OnClose(func() { s.leave(e, count) })
 	return reply, nil
 }
 
 // initialize opens a session. A modern request, which only a probe sends here, is
 // refused once the server has shown that it is there.
 func (s *Server) initialize(ctx context.Context, req *upstream.Request) (reply *upstream.Reply, err error) {
-	id, e, err := s.admit()
+	e, err := s.admit(req.Caller.Owner())
 	if err != nil {
 		return nil, err
 	}
@@ -106,57 +115,52 @@ func (s *Server) initialize(ctx context.Context, req *upstream.Request) (reply *
 		e.end(sessions.Ended("its initialize failed"))
 		return reply, err
 	}
-	s.leave(e)
-	reply.Session = &upstream.Session{ID: id}
+	s.leave(e, &e.Calls)
+	reply.Session = &upstream.Session{ID: e.id}
 	return reply, nil
 }
 
-// admit makes a session that is in use, if need be in place of the one that has been idle longest.
-func (s *Server) admit() (id string, e *entry, err error) {
+// admit makes a session that is in use, if need be in place of another.
+func (s *Server) admit(owner string) (e *entry, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.sessions) >= maxSessions {
-		var oldest string
-		for id, e := range s.sessions {
-			if e.IsIdle() && (oldest == "" || e.IsIdlerThan(&s.sessions[oldest].Usage)) {
-				oldest = id
-			}
-		}
-		if oldest == "" {
-			return "", nil, wire.ReasonOverloaded.Refuse("all %d sessions on this HTTP+SSE server are in use", maxSessions).
-				WithHeader("Retry-After", "1").BeforeSending()
-		}
-		s.sessions[oldest].end(sessions.Ended("another client needed its place"))
-		delete(s.sessions, oldest)
+	victim, err := sessions.Victim(s.bound, maps.Values(s.sessions), owner)
+	if err != nil {
+		return nil, err
 	}
-	id, e = rand.Text(), &entry{session: newSession(s.life, &s.opts), Usage: sessions.Usage{Calls: 1}}
+	if victim != nil {
+		victim.end(sessions.Ended("another client needed its place"))
+		delete(s.sessions, victim.id)
+	}
+	e = &entry{id: rand.Text(), session: newSession(s.life, &s.opts), Usage: sessions.Usage{Owner: owner, Calls: 1}}
 	e.Watch(&s.mu, func() time.Duration { return s.opts.IdleTimeout }, func() { e.end(sessions.Ended("it was idle")) })
-	s.sessions[id] = e
+	s.sessions[e.id] = e
 	context.AfterFunc(e.life, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		e.Unwatch()
-		delete(s.sessions, id)
+		delete(s.sessions, e.id)
 	})
-	return id, e, nil
+	return e, nil
 }
 
-// enter returns a live session, which is in use until leave, or nil.
-func (s *Server) enter(id string) *entry {
+// enter returns a live session, or nil, and the count that includes req until leave.
+func (s *Server) enter(req *upstream.Request) (e *entry, count *int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.sessions[id]
+	e = s.sessions[req.Session.ID]
 	if e == nil || e.life.Err() != nil {
-		return nil
+		return nil, nil
 	}
-	e.Add(&e.Calls, +1)
-	return e
+	count = e.CountOf(req)
+	e.Add(count, +1)
+	return e, count
 }
 
-func (s *Server) leave(e *entry) {
+func (s *Server) leave(e *entry, count *int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e.Add(&e.Calls, -1)
+	e.Add(count, -1)
 }
 
 func errUnknownSession() error {

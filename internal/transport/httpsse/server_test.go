@@ -12,20 +12,20 @@ func TestOnlyAnIdleSessionGivesWayAtTheBound(t *testing.T) {
 	defer s.Close()
 	var entries []*entry
 	for range maxSessions {
-		_, e, err := s.admit()
+		e, err := s.admit("a")
 		if err != nil {
 			t.Fatal(err)
 		}
 		entries = append(entries, e)
 	}
-	if _, _, err := s.admit(); !wire.HasReason(err, wire.ReasonOverloaded) {
+	if _, err := s.admit("a"); !wire.HasReason(err, wire.ReasonOverloaded) {
 		t.Fatalf("with every session in use, got %v", err)
 	}
 	older, newer := entries[7], entries[3]
-	s.leave(older)
+	s.leave(older, &older.Calls)
 	time.Sleep(20 * time.Millisecond) // past the coarsest clock's tick
-	s.leave(newer)
-	if _, _, err := s.admit(); err != nil || older.life.Err() == nil || newer.life.Err() != nil {
+	s.leave(newer, &newer.Calls)
+	if _, err := s.admit("a"); err != nil || older.life.Err() == nil || newer.life.Err() != nil {
 		t.Errorf("got %v; the older session ended with %v, and the newer with %v", err, older.life.Err(), newer.life.Err())
 	}
 }

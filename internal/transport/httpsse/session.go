@@ -2,16 +2,14 @@ package httpsse
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"mcp-gateway/internal/transport/mux"
 	"mcp-gateway/internal/transport/sessions"
-	"mcp-gateway/internal/transport/stdio"
+	"mcp-gateway/internal/transport/throttle"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/remote"
@@ -20,8 +18,8 @@ import (
 // endpointPatience is how long an open stream has to name its endpoint.
 const endpointPatience = 10 * time.Second
 
-// session is one GET stream. A mux.Conn reads its messages as lines and gives each
-// to its call, and the lines that it writes become POSTs.
+// session is one GET stream. A mux.Conn gives each of its messages to its call,
+// and has the session POST those that go the other way.
 type session struct {
 	opts *Options
 	life context.Context //nolint:containedctx // the lifetime of the stream, not of a request
@@ -33,15 +31,10 @@ type session struct {
 
 	// latest has the headers and the token for a cancellation.
 	latest atomic.Pointer[upstream.Request]
-
-	mu sync.Mutex
-	// waiting holds the calls that conn has yet to write, by their tag.
-	waiting map[int64]*call
-	lastTag int64
 }
 
 func newSession(parent context.Context, opts *Options) *session {
-	s := &session{opts: opts, waiting: map[int64]*call{}}
+	s := &session{opts: opts}
 	s.life, s.end = context.WithCancelCause(parent)
 	return s
 }
@@ -60,21 +53,12 @@ func (s *session) open(ctx context.Context, target *remote.Target, req *upstream
 		return err
 	}
 
-	fromServer, feed := io.Pipe()
-	lines, toServer := io.Pipe()
-	s.conn = mux.New(fromServer, toServer, mux.Options{
-		Framing: stdio.Lines, KeepAlive: s.opts.KeepAlive, Limits: s.opts.Limits, Log: s.opts.Log,
-		OnText: func(line []byte) { s.opts.Log.Debug("an event holds no message", "text", wire.Clip(string(line))) },
-	})
-	go s.postLines(lines)
+	s.conn = mux.NewPosting(s, mux.Options{KeepAlive: s.opts.KeepAlive, Limits: s.opts.Limits, Log: throttle.Log(s.opts.Log)})
 	go func() {
-		err := copyMessages(feed, stream.Events)
+		err := s.receive(stream.Events)
 		stream.Close()
-		_ = feed.Close()
-		<-s.conn.Broken() // its last event may be an answer
 		s.end(sessions.Ended("the server's stream closed").Because(err))
 		s.conn.Close(context.Cause(s.life))
-		_ = toServer.Close()
 	}()
 	return nil
 }
@@ -109,15 +93,15 @@ func (s *session) readEndpoint(target *remote.Target, get *upstream.Request, str
 	}
 }
 
-// copyMessages writes each message as a line, until the stream ends.
-func copyMessages(w io.Writer, events upstream.Stream) error {
+// receive passes on each message, until the stream ends.
+func (s *session) receive(events upstream.Stream) error {
 	for {
 		event, err := events.Next()
-		if kind := event.Field("event"); err == nil && event.Message != nil && (kind == "" || kind == "message") {
-			_, err = w.Write(stdio.Line(event.Message.Raw))
-		}
 		if err != nil {
 			return err
+		}
+		if event.Message != nil && event.Message.Kind != wire.Invalid {
+			s.conn.Receive(event.Message)
 		}
 	}
 }

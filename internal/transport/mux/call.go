@@ -25,8 +25,14 @@ type call struct {
 	request *wire.Message // as the caller sent it
 	derived bool
 	inbox   *queue.Queue
-	// detached means that the caller has gone, and the server works on. Conn.mu guards it.
+	timeout time.Duration // of silence, or zero for none
+	// release gives up the call's place among those in flight.
+	release func()
+
+	// Conn.mu guards the rest. detached means that the caller has gone, and the server works on.
 	detached bool
+	expiry   *time.Timer // of a detached call
+	kept     wire.Lease  // for what a detached call keeps of its request
 }
 
 // isHandshake reports whether the call can be neither streamed nor cancelled.
@@ -59,16 +65,20 @@ func callID(echoed wire.Value) int64 {
 
 // begin sends a request under an id of the connection's own.
 func (c *Conn) begin(ctx context.Context, req *upstream.Request) (*call, error) {
-	k := &call{request: req.Message, derived: req.Derived, inbox: c.newQueue()}
+	k := &call{request: req.Message, derived: req.Derived, inbox: c.newQueue(), timeout: req.Timeout, release: req.Limits.Slot.Hold()}
 	if err := c.register(k); err != nil {
+		k.release()
 		return nil, err
 	}
-	id := wire.Int(k.id)
-	message := k.request.Raw.With(id, "id")
-	if !k.request.ProgressToken.IsNothing() {
-		message = message.With(id, "params", "_meta", wire.MetaProgressToken)
+	renamed := func() wire.Value {
+		id := wire.Int(k.id)
+		message := req.Message.Raw.With(id, "id")
+		if !req.Message.ProgressToken.IsNothing() {
+			message = message.With(id, "params", "_meta", wire.MetaProgressToken)
+		}
+		return message
 	}
-	if err := c.post(ctx, message, req.Header); err != nil {
+	if err := c.out.send(ctx, req, renamed, func(err error) { c.fail(k.id, err) }); err != nil {
 		c.forget(k)
 		return nil, err
 	}
@@ -104,24 +114,23 @@ func (c *Conn) exchange(ctx context.Context, req *upstream.Request) (*upstream.R
 		patience = timer.C
 	}
 	first, err := k.inbox.Next(ctx, patience)
-	switch {
-	case err == nil && first.Kind == wire.Response && req.Modern:
-		return upstream.AnsweredModern(k.restore(first)), nil
-	case err == nil && first.Kind == wire.Response:
-		return upstream.Answered(k.restore(first)), nil
-	case err != nil && !errors.Is(err, queue.ErrSilent):
+	if err != nil && !errors.Is(err, queue.ErrSilent) {
 		c.leave(ctx, k)
 		return nil, err
 	}
-	rest := events(ctx, k.inbox, k.restore)
-	reply := upstream.Streamed(func() (wire.Event, error) {
-		if m := first; m != nil {
-			first = nil
-			return wire.MessageEvent(k.restore(m)), nil
-		}
-		return rest()
-	})
-	reply.OnClose(func() { c.leave(ctx, k) })
+	if first == nil || first.Kind != wire.Response {
+		reply := c.streamed(ctx, first, k.inbox, k.restore)
+		reply.OnClose(func() { c.leave(ctx, k) })
+		return reply, nil
+	}
+	answered := upstream.Answered
+	if req.Modern {
+		answered = upstream.AnsweredModern
+	}
+	lease := wire.Lease{Budget: c.opts.Limits.Budget}
+	lease.Force(len(first.Raw))
+	reply := answered(k.restore(first))
+	reply.OnClose(lease.Release)
 	return reply, nil
 }
 
@@ -140,8 +149,7 @@ func (c *Conn) leave(ctx context.Context, k *call) {
 func (c *Conn) forget(k *call) (unanswered bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	unanswered = c.calls[k.id] != nil
-	delete(c.calls, k.id)
+	unanswered = c.remove(k)
 	if unanswered && k.wantsLogs() {
 		c.strayUntil = time.Now().Add(strayTime)
 	}
@@ -149,9 +157,33 @@ func (c *Conn) forget(k *call) (unanswered bool) {
 	return unanswered
 }
 
+// remove is the one way out of c.calls, and reports whether the call was there. The caller holds c.mu.
+func (c *Conn) remove(k *call) bool {
+	if c.calls[k.id] == nil {
+		return false
+	}
+	delete(c.calls, k.id)
+	if k.expiry != nil {
+		k.expiry.Stop()
+	}
+	k.kept.Release()
+	k.release()
+	return true
+}
+
+// fail ends a call that will get no response.
+func (c *Conn) fail(id int64, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if k := c.calls[id]; k != nil {
+		c.remove(k)
+		k.inbox.End(err)
+	}
+}
+
 // finish gives a call its response. The caller holds c.mu.
 func (c *Conn) finish(k *call, response *wire.Message) {
-	delete(c.calls, k.id)
+	c.remove(k)
 	k.inbox.PutOrEnd(response)
 	k.inbox.End(io.EOF)
 	if c.session != nil {
@@ -161,13 +193,24 @@ func (c *Conn) finish(k *call, response *wire.Message) {
 
 func (c *Conn) newQueue() *queue.Queue { return queue.New(backlogBytes, c.opts.Limits.Budget) }
 
-// events gives a queue's messages as events, each after edit.
-func events(ctx context.Context, q *queue.Queue, edit func(*wire.Message) *wire.Message) upstream.StreamFunc {
-	return func() (wire.Event, error) {
-		m, err := q.Next(ctx, nil)
-		if err != nil {
-			return wire.Event{}, err
+// streamed is the reply that gives first, unless that is nil, and then the queue's messages, each
+// after edit. A message stays on the budget until the next is asked for, since the client may be slow.
+func (c *Conn) streamed(ctx context.Context, first *wire.Message, q *queue.Queue, edit func(*wire.Message) *wire.Message) *upstream.Reply {
+	lease := wire.Lease{Budget: c.opts.Limits.Budget}
+	if first != nil {
+		lease.Force(len(first.Raw))
+	}
+	reply := upstream.Streamed(func() (event wire.Event, err error) {
+		m := first
+		if first = nil; m == nil {
+			lease.Release()
+			if m, err = q.Next(ctx, nil); err != nil {
+				return event, err
+			}
+			lease.Force(len(m.Raw))
 		}
 		return wire.MessageEvent(edit(m)), nil
-	}
+	})
+	reply.OnClose(lease.Release)
+	return reply
 }

@@ -7,38 +7,40 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcp-gateway/internal/transport/stdio"
 	"mcp-gateway/internal/wire"
 )
 
 // joiner finds the messages among a server's lines. It puts together those that are
 // spread over several, as indented JSON is, which the Go SDK's client accepts.
 type joiner struct {
-	limit  int
-	onText func(line []byte)
+	onText func(line string)
+	onSkip func(*stdio.OversizeError)
 
-	held  []byte // the lines of a value that has begun
-	depth int    // its brackets that are still open
+	held  *stdio.Buffer // the lines of a value that has begun
+	depth int           // its brackets that are still open
 }
 
 // add returns the messages that a line holds or completes.
 func (j *joiner) add(line *wire.Message) []*wire.Message {
-	messages := line.Messages()
+	messages := messagesIn(line)
 	// Within a value, a line may look like a message. One that says it is shows that
 	// what is held was only text.
-	if messages != nil && (j.held == nil || messages[0].Raw.Get("jsonrpc") != nil) {
+	if messages != nil && (j.held.Len() == 0 || messages[0].Raw.Get("jsonrpc") != nil) {
 		j.flush()
 		return messages
 	}
-	if j.held == nil && !beginsValue(line.Raw) {
-		j.onText(line.Raw)
+	if j.held.Len() == 0 && !beginsValue(line.Raw) {
+		j.onText(clip(line.Raw))
 		return nil
 	}
-	j.held = append(append(j.held, line.Raw...), '\n')
-	if j.depth += opened(line.Raw); j.depth > 0 && len(j.held) <= j.limit {
+	_, _ = j.held.Write(line.Raw)
+	_, _ = j.held.Write([]byte{'\n'})
+	if j.depth += opened(line.Raw); j.depth > 0 {
 		return nil
 	}
-	if messages = wire.ReadExact(j.held).Messages(); messages != nil {
-		j.held = nil
+	if messages = messagesIn(wire.ReadExact(j.held.Bytes())); messages != nil {
+		j.held.Reset()
 	}
 	j.flush()
 	return messages
@@ -46,11 +48,31 @@ func (j *joiner) add(line *wire.Message) []*wire.Message {
 
 // flush passes on what is held as text.
 func (j *joiner) flush() {
-	for line := range bytes.Lines(j.held) {
-		j.onText(line[:len(line)-1])
+	if j.depth = 0; j.held.Len() == 0 {
+		return
 	}
-	j.held, j.depth = nil, 0
+	if skipped := j.held.Skipped(); skipped != nil {
+		j.onSkip(skipped)
+	}
+	for line := range bytes.Lines(j.held.Bytes()) {
+		j.onText(clip(line[:len(line)-1]))
+	}
+	j.held.Reset()
 }
+
+// messagesIn copies a small part of a batch, which would keep the whole in memory, uncounted.
+func messagesIn(text *wire.Message) []*wire.Message {
+	messages := text.Messages()
+	for i, m := range messages {
+		if len(m.Raw) < len(text.Raw)/2 {
+			messages[i] = wire.ReadExact(bytes.Clone(m.Raw))
+		}
+	}
+	return messages
+}
+
+// clip is wire.Clip without a copy of the whole text.
+func clip(text []byte) string { return wire.Clip(string(text[:min(len(text), 1<<10)])) }
 
 func beginsValue(line wire.Value) bool {
 	if !line.IsObject() && !line.IsArray() {

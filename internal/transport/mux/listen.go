@@ -18,6 +18,8 @@ const (
 	changeTimeout = 30 * time.Second
 	// settleTime is how long a server has to answer a cancelled subscription, if it will.
 	settleTime = 100 * time.Millisecond
+	// tasksTimeout bounds the reading of the followed tasks after a change.
+	tasksTimeout = 5 * time.Second
 )
 
 // listeners share one subscription, since some servers keep only one a connection.
@@ -63,7 +65,7 @@ func (ls *listeners) add(ctx context.Context, req *upstream.Request) (*upstream.
 			return upstream.AnsweredModern(refusal.With(req.Message.ID, "id")), nil
 		}
 	}
-	reply := upstream.Streamed(events(ctx, l.inbox, l.address))
+	reply := ls.conn.streamed(ctx, nil, l.inbox, l.address)
 	reply.OnClose(func() { ls.remove(context.WithoutCancel(ctx), l) })
 	return reply, nil
 }
@@ -175,13 +177,36 @@ func (ls *listeners) subscribe(ctx context.Context, newcomer *listener) (refusal
 	}
 
 	s := &subscription{call: k, asked: filter, granted: wire.FilterOf(first), ended: make(chan struct{})}
+	ls.reportTasks(ctx, &base)
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
+	// Those who were listening already may have missed something since the last subscription ended.
+	for l := range ls.all {
+		l.filter.Announce(l.inbox.PutOrEnd)
+	}
 	if ls.current = s; newcomer != nil {
 		ls.admit(newcomer)
 	}
 	go ls.fanOut(ctx, s)
 	return nil, nil
+}
+
+// reportTasks gives the listeners the state of each task that they follow. Unlike a list or a
+// resource, a task cannot be reported as changed: its notification holds its state.
+func (ls *listeners) reportTasks(ctx context.Context, base *upstream.Request) {
+	ctx, cancel := context.WithTimeout(ctx, tasksTimeout)
+	defer cancel()
+	followed, _ := ls.union(nil)
+	for _, id := range followed.Tasks {
+		task, err := upstream.Call(ctx, ls.conn, base.Derive(wire.MethodGetTask, wire.Object{"taskId": wire.String(id)}.Value()))
+		if err == nil {
+			ls.mu.Lock()
+			ls.deliver(wire.NewRequest(nil, wire.NotifyTask, task.Without("resultType")))
+			ls.mu.Unlock()
+		} else if ctx.Err() != nil {
+			return
+		}
+	}
 }
 
 // unsubscribe cancels the subscription, and waits until the server has dropped
@@ -215,12 +240,17 @@ func (ls *listeners) fanOut(ctx context.Context, s *subscription) {
 			return
 		}
 		ls.mu.Lock()
-		for l := range ls.all {
-			if l.filter.Admits(m) {
-				l.inbox.PutOrEnd(m)
-			}
-		}
+		ls.deliver(m)
 		ls.mu.Unlock()
+	}
+}
+
+// deliver needs ls.mu.
+func (ls *listeners) deliver(m *wire.Message) {
+	for l := range ls.all {
+		if l.filter.Admits(m) {
+			l.inbox.PutOrEnd(m)
+		}
 	}
 }
 

@@ -55,6 +55,7 @@ func TestListenersShareOneSubscriptionForTheUnion(t *testing.T) {
 		p.answer(old, "{}")
 		current := p.grant(both)
 		first.want(wire.NotifyToolsChanged)
+		first.want(wire.NotifyToolsChanged, tagged(`"first"`)) // for what it may have missed
 		second.want(wire.NotifyAcknowledged, resourceA, tagged("2"))
 
 		third := p.listen("3", both)
@@ -109,6 +110,7 @@ func TestRefusedNewcomerCostsTheOthersNothing(t *testing.T) {
 		p.say(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32602,"message":"no such resource"}}`, p.expectListen(both).ID)
 		p.publish(p.grant(tools), wire.NotifyToolsChanged, "")
 		second.want(`"id":"second"`, "no such resource")
+		first.want(wire.NotifyToolsChanged) // for what it may have missed
 		first.want(wire.NotifyToolsChanged)
 	})
 }
@@ -147,5 +149,20 @@ func TestSlowListenerIsDroppedAlone(t *testing.T) {
 		if _, err := slow.rest(); !wire.HasReason(err, wire.ReasonOverloaded) {
 			p.t.Errorf("got %v", err)
 		}
+	})
+}
+
+func TestFollowedTaskIsReadAgainAfterAChange(t *testing.T) {
+	withPeer(t, true, func(p *peer) {
+		const task = `{"taskIds":["t"]}`
+		first := p.listen("1", task)
+		old := p.grant(task)
+		first.want(wire.NotifyAcknowledged)
+		p.listen("2", tools)
+		p.expect(wire.NotifyCancelled)
+		p.answer(old, "{}")
+		p.grant(`{"taskIds":["t"],"toolsListChanged":true}`)
+		p.answer(p.expect(wire.MethodGetTask), `{"resultType":"complete","taskId":"t","status":"completed"}`)
+		first.want(wire.NotifyTask, `"status":"completed"`, tagged("1"))
 	})
 }

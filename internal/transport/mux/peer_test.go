@@ -13,11 +13,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"mcp-gateway/internal/transport/stdio"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
-const keepAlive = 15 * time.Second
+const keepAlive, callTimeout = 15 * time.Second, 10 * time.Minute
 
 // peer plays the server, line by line, on a fake clock.
 type peer struct {
@@ -40,10 +41,9 @@ func withPeer(t *testing.T, modern bool, test func(p *peer)) {
 		stdin, toServer := io.Pipe()
 		fromServer, stdout := io.Pipe()
 		p.out = stdout
-		p.conn = New(fromServer, toServer, Options{
+		p.conn = NewStream(fromServer, toServer, stdio.Lines, func(line string) { fmt.Fprintf(&p.log, "text %s\n", line) }, Options{
 			KeepAlive: keepAlive, Limits: p.limits, Log: slog.New(slog.NewTextHandler(&p.log, nil)),
-			OnText: func(line []byte) { fmt.Fprintf(&p.log, "text %s\n", line) },
-		})
+		}).Conn
 		go func() {
 			for lines := bufio.NewScanner(stdin); lines.Scan(); {
 				p.received <- wire.Read([]byte(lines.Text()))
@@ -114,7 +114,7 @@ type caller struct {
 func (p *peer) send(message string) *caller {
 	ctx, cancel := context.WithCancelCause(p.t.Context())
 	c := &caller{p.t, cancel, make(chan *wire.Message), make(chan int, 1), make(chan error, 1)}
-	req := &upstream.Request{Verb: http.MethodGet, Modern: p.modern, Header: http.Header{}, Limits: p.limits}
+	req := &upstream.Request{Verb: http.MethodGet, Modern: p.modern, Header: http.Header{}, Limits: p.limits, Timeout: callTimeout}
 	if message != "" {
 		req.Verb, req.Message = http.MethodPost, wire.Read([]byte(message))
 		req.Derived = req.Message.ID.Str() == "derived"

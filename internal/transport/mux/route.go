@@ -3,21 +3,19 @@ package mux
 import (
 	"time"
 
-	"mcp-gateway/internal/transport/stdio"
 	"mcp-gateway/internal/wire"
 )
 
-// receive passes a server's message to the caller it is for, or else to the log.
-func (c *Conn) receive(from *stdio.Reader, m *wire.Message) {
+// Receive passes a server's message to the caller it is for, or else to the log. It waits for no caller.
+func (c *Conn) Receive(m *wire.Message) {
 	c.mu.Lock()
-	c.framing, c.frameSession = from.Framing(), from.Session()
 	routed := c.route(m)
 	c.mu.Unlock()
 
 	switch {
 	case routed:
 	case m.Method == wire.NotifyLog:
-		c.opts.Log.Info("child log", "text", wire.Clip(string(m.Params.Get("data"))), "severity", wire.Clip(m.Params.Get("level").Str()))
+		c.opts.Log.Info("child log", "text", clip(m.Params.Get("data")), "severity", wire.Clip(m.Params.Get("level").Str()))
 	case m.Kind == wire.Response && callID(m.ID) != 0, m.Method == wire.NotifyProgress:
 		// These are expected of a call that was cancelled.
 		c.opts.Log.Debug("child message for no caller", "method", m.Method)
@@ -37,6 +35,9 @@ func (c *Conn) route(m *wire.Message) bool {
 	if m.Method == wire.NotifyProgress {
 		token := m.Params.Get(wire.MetaProgressToken)
 		if k := c.calls[callID(token)]; k != nil && k.owns(token) {
+			if k.expiry != nil {
+				k.expiry.Reset(k.timeout)
+			}
 			return k.inbox.PutOrDrop(m) == nil
 		}
 		if m = c.session.restoreToken(m, token); m == nil {
@@ -92,16 +93,4 @@ func (c *Conn) soleCall() (sole *call) {
 		sole = k
 	}
 	return sole
-}
-
-// skipped fails the one call whose response was too large, and spares the others.
-func (c *Conn) skipped(e *stdio.OversizeError) {
-	tooLarge := c.opts.Limits.TooLarge()
-	c.opts.Log.Warn("child message skipped", "error", tooLarge)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if k := c.calls[callID(e.ID)]; k != nil && e.IsResponse {
-		delete(c.calls, k.id)
-		k.inbox.End(tooLarge)
-	}
 }

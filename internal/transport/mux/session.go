@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"mcp-gateway/internal/base/queue"
 	"mcp-gateway/internal/wire"
@@ -17,9 +18,10 @@ import (
 const (
 	// Past this, the oldest of the messages that wait for a stream are dropped.
 	maxHeldBytes = 1 << 20
-	// Past these, the oldest are forgotten.
-	maxDetached   = 256
-	maxTaskTokens = 256
+	// Past this, the oldest of the calls without a caller is cancelled.
+	maxDetached = 256
+	// Past these, the progress of the oldest task, or of one with a longer token, reaches no one.
+	maxTaskTokens, maxTokenBytes = 256, 1 << 10
 	// codeCancelled is the Language Server Protocol's, which MCP's SDKs know too.
 	codeCancelled = -32800
 )
@@ -49,9 +51,9 @@ func (c *Conn) sendLegacy(ctx context.Context, req *upstream.Request) (*upstream
 		if k == nil {
 			return upstream.Accepted(), nil // on the wire, that id may be another call's
 		}
-		return c.tell(ctx, req.Message.Raw.With(wire.Int(k.id), "params", "requestId"), req.Header)
+		return c.tell(ctx, req, req.Message.Raw.With(wire.Int(k.id), "params", "requestId"))
 	}
-	return c.tell(ctx, req.Message.Raw, req.Header)
+	return c.tell(ctx, req, req.Message.Raw)
 }
 
 // withdraw ends the call that the client knows by id, which the server will not answer.
@@ -66,7 +68,8 @@ func (c *Conn) withdraw(id wire.Value) *call {
 	return k
 }
 
-// detach keeps an unanswered call of a session's without its caller.
+// detach keeps an unanswered call of a session's without its caller. It stays in flight until
+// it is answered, cancelled or silent for too long, or the session ends.
 func (c *Conn) detach(k *call) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -74,7 +77,16 @@ func (c *Conn) detach(k *call) bool {
 		return false
 	}
 	k.detached = true
-	k.request = &wire.Message{ID: bytes.Clone(k.request.ID)} // the rest may be large
+	k.request = &wire.Message{ID: bytes.Clone(k.request.ID), ProgressToken: bytes.Clone(k.request.ProgressToken)} // the rest may be large
+	k.kept.Budget = c.opts.Limits.Budget
+	k.kept.Force(len(k.request.ID) + len(k.request.ProgressToken))
+	if k.timeout > 0 {
+		k.expiry = time.AfterFunc(k.timeout, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.abandon(k, "the caller has gone, and the call has timed out")
+		})
+	}
 	c.reroute(k.inbox.Discard())
 
 	var detached []int64
@@ -84,9 +96,16 @@ func (c *Conn) detach(k *call) bool {
 		}
 	}
 	if len(detached) > maxDetached {
-		delete(c.calls, slices.Min(detached))
+		c.abandon(c.calls[slices.Min(detached)], "the caller has gone, and has left too many calls")
 	}
 	return true
+}
+
+// abandon cancels a detached call. The caller holds c.mu.
+func (c *Conn) abandon(k *call, reason string) {
+	if c.remove(k) {
+		c.cancel(k.id, reason)
+	}
 }
 
 // openStream replaces the GET stream, since the old one may be a dead connection's.
@@ -101,7 +120,7 @@ func (c *Conn) openStream(ctx context.Context) (*upstream.Reply, error) {
 	c.session.stream = stream
 	c.session.flushTo(stream)
 
-	reply := upstream.Streamed(events(ctx, stream, func(m *wire.Message) *wire.Message { return m }))
+	reply := c.streamed(ctx, nil, stream, func(m *wire.Message) *wire.Message { return m })
 	reply.OnClose(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -181,7 +200,7 @@ func (s *session) flushTo(stream *queue.Queue) {
 
 // keepToken remembers the token of a call that has become a task, whose progress goes on.
 func (s *session) keepToken(k *call, response *wire.Message) {
-	if k.request.ProgressToken.IsNothing() || response.Result.Get("task") == nil {
+	if k.request.ProgressToken.IsNothing() || len(k.request.ProgressToken) > maxTokenBytes || response.Result.Get("task") == nil {
 		return
 	}
 	s.taskTokens[k.id] = bytes.Clone(k.request.ProgressToken)

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"mcp-gateway/internal/wire"
 )
@@ -115,16 +117,51 @@ func TestLegacyCallIsCancelledByNameAndNotByDisconnecting(t *testing.T) {
 	})
 }
 
-func TestAbandonedCallsAreBounded(t *testing.T) {
+func TestOldestOfTooManyDetachedCallsIsCancelled(t *testing.T) {
 	withSession(t, func(p *peer) {
-		for range maxDetached + 10 {
-			c, _ := p.call("1", "")
+		var sent []*wire.Message
+		for range maxDetached + 1 {
+			c, m := p.call("1", "")
 			c.leave()
+			sent = append(sent, m)
 		}
-		if got := len(p.conn.calls); got != maxDetached {
-			p.t.Errorf("%d calls are remembered", got)
+		if got := p.expect(wire.NotifyCancelled).Params.Get("requestId"); string(got) != string(sent[0].ID) {
+			p.t.Errorf("cancelled %s, want %s", got, sent[0].ID)
 		}
+		p.expectNothing()
 	})
+}
+
+func TestDetachedCallKeepsItsSlotUntilItEnds(t *testing.T) {
+	for name, end := range map[string]func(*peer, *wire.Message){
+		"answered":  func(p *peer, m *wire.Message) { p.answer(m, "{}") },
+		"cancelled": func(p *peer, _ *wire.Message) { p.cancel("1") },
+		"closed":    func(p *peer, _ *wire.Message) { p.conn.Close(io.EOF) },
+		"timed out": func(p *peer, _ *wire.Message) {
+			time.Sleep(callTimeout / 2)
+			p.expect(wire.NotifyCancelled)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withSession(t, func(p *peer) {
+				var freed atomic.Bool
+				p.limits.Slot = wire.NewSlot(func() { freed.Store(true) })
+				c, m := p.call("1", `"progressToken":1`)
+				c.leave()
+				p.limits.Slot.Release()
+				for range 4 { // progress restarts the clock
+					p.notify(wire.NotifyProgress, `{"progressToken":`+string(m.ProgressToken)+`}`)
+					time.Sleep(callTimeout / 2)
+				}
+				if freed.Load() {
+					p.t.Fatal("the slot is free while the server works")
+				}
+				if end(p, m); !freed.Load() {
+					p.t.Error("the slot is still held")
+				}
+			})
+		})
+	}
 }
 
 func TestProgressOfATaskKeepsItsToken(t *testing.T) {

@@ -166,3 +166,19 @@ func TestErrorWithoutAnIDAnswersOnlyTheFirstRequest(t *testing.T) {
 		second.wantNothing()
 	})
 }
+
+func TestAnswerWithNoRoomFailsOnlyItsCallAndSaysThatItRan(t *testing.T) {
+	withPeer(t, true, func(p *peer) {
+		large, first := p.call("1", "")
+		small, second := p.call("2", "")
+		others := wire.Lease{Budget: p.limits.Budget}
+		others.Force(1 << 30)
+		defer others.Release()
+		p.answer(first, `"`+strings.Repeat("x", 1<<20)+`"`)
+		p.answer(second, `"small"`)
+		if _, err := large.rest(); err == nil || !strings.Contains(err.Error(), "has run") || p.limits.Budget.Dropped() != 1 {
+			p.t.Errorf("got %v, and %d drops", err, p.limits.Budget.Dropped())
+		}
+		small.want("small")
+	})
+}

@@ -3,14 +3,18 @@
 package sessions
 
 import (
+	"net/http"
 	"sync"
 	"time"
 
 	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
 )
 
 // Usage is the part of a session that says how busy it is. The lock given to Watch guards it.
 type Usage struct {
+	// Owner is the subject whose client opened the session.
+	Owner          string
 	Calls, Streams int
 
 	lastUsed time.Time
@@ -47,12 +51,12 @@ func (u *Usage) Add(count *int, change int) {
 // IsIdle reports whether the session has no call and no stream.
 func (u *Usage) IsIdle() bool { return u.Calls+u.Streams == 0 }
 
-// IsIdlerThan puts a session with an open stream last, since its client is still there.
-func (u *Usage) IsIdlerThan(other *Usage) bool {
-	if listening := u.Streams > 0; listening != (other.Streams > 0) {
-		return !listening
+// CountOf returns the count that a request belongs to.
+func (u *Usage) CountOf(req *upstream.Request) *int {
+	if req.Verb == http.MethodGet {
+		return &u.Streams
 	}
-	return u.lastUsed.Before(other.lastUsed)
+	return &u.Calls
 }
 
 // Ended is the error for a call that was in flight when its session ended. It is

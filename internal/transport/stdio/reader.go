@@ -23,17 +23,27 @@ const (
 	Either
 )
 
+// maxHeaderBytes bounds a line that is taken for a header of a frame.
+const maxHeaderBytes = 8 << 10
+
 // Reader reads messages, and whatever else a server prints between them.
 type Reader struct {
 	source  *bufio.Reader
 	limit   int
+	text    *Buffer
 	framing Framing
 	session string
 }
 
 // NewReader reads messages of up to limit bytes.
 func NewReader(source io.Reader, framing Framing, limit int) *Reader {
-	return &Reader{source: bufio.NewReaderSize(source, 32<<10), limit: limit, framing: framing}
+	return (&Reader{source: bufio.NewReaderSize(source, 32<<10), limit: limit, framing: framing}).On(nil)
+}
+
+// On has the reader count each message against budget while it arrives.
+func (r *Reader) On(budget *wire.Budget) *Reader {
+	r.text = NewBuffer(r.limit+len("\r\n"), budget)
+	return r
 }
 
 // Framing returns the framing, as far as it is known.
@@ -70,7 +80,7 @@ func (r *Reader) Next() (*wire.Message, error) {
 // header reports whether line is one of a frame's headers, and notes what it says.
 func (r *Reader) header(line []byte, length *int64) bool {
 	name, value, found := bytes.Cut(line, []byte{':'})
-	if !found || line[0] == '{' {
+	if !found || line[0] == '{' || len(line) > maxHeaderBytes {
 		return false
 	}
 	value = bytes.TrimSpace(value)
@@ -90,31 +100,42 @@ func (r *Reader) header(line []byte, length *int64) bool {
 
 // line returns a line in memory of its own, without the space around it.
 func (r *Reader) line() ([]byte, error) {
-	text := bounded{limit: r.limit + len("\r\n")}
+	defer r.text.Reset()
 	for {
 		piece, err := r.source.ReadSlice('\n')
-		_, _ = text.Write(piece)
+		_, _ = r.text.Write(piece)
 		switch {
 		case errors.Is(err, bufio.ErrBufferFull):
 			continue
-		case err != nil && (text.size == 0 || !errors.Is(err, io.EOF)):
+		case err != nil && (r.text.Len() == 0 || !errors.Is(err, io.EOF)):
 			return nil, err
 		}
-		line := bytes.TrimSpace(bytes.TrimPrefix(text.kept, []byte("\uFEFF")))
-		if text.isOver() || len(line) > r.limit {
-			return nil, text.oversize()
-		}
-		return line, nil
+		return r.collected()
 	}
 }
 
 func (r *Reader) body(length int64) (*wire.Message, error) {
-	text := bounded{limit: r.limit}
-	if _, err := io.CopyN(&text, r.source, length); err != nil {
+	defer r.text.Reset()
+	if _, err := io.CopyN(r.text, r.source, length); err != nil {
 		return nil, fmt.Errorf("a frame ended before its Content-Length: %w", err)
 	}
-	if text.isOver() {
-		return nil, text.oversize()
+	text, err := r.collected()
+	if err != nil {
+		return nil, err
 	}
-	return wire.ReadExact(bytes.TrimSpace(text.kept)), nil
+	return wire.ReadExact(text), nil
+}
+
+func (r *Reader) collected() ([]byte, error) {
+	if skipped := r.text.Skipped(); skipped != nil {
+		return nil, skipped
+	}
+	text := bytes.TrimSpace(bytes.TrimPrefix(r.text.Bytes(), []byte("\uFEFF")))
+	switch {
+	case len(text) > r.limit:
+		return nil, oversize(text[:min(len(text), edgeBytes)], text[max(0, len(text)-edgeBytes):], false)
+	case len(text) < r.text.Len()/2:
+		return bytes.Clone(text), nil // or else it would keep the padding in memory, uncounted
+	}
+	return text, nil
 }

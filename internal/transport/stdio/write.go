@@ -3,6 +3,7 @@ package stdio
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -31,5 +32,5 @@ func Frame(message []byte, header http.Header, session string) []byte {
 	if session != "" {
 		add(wire.HeaderSession, session)
 	}
-	return append(append(frame, "\r\n"...), message...)
+	return slices.Concat(frame, []byte("\r\n"), message)
 }

@@ -1,0 +1,73 @@
+package sessions
+
+import (
+	"cmp"
+	"iter"
+
+	"mcp-gateway/internal/wire"
+)
+
+// Bound limits the sessions on one server.
+type Bound struct {
+	Max int
+	// PerSubject is the percentage of Max that one owner may hold. Zero means all.
+	PerSubject int
+	// KeepsStreams spares a session with an open stream, unless its owner would still
+	// hold no fewer than the newcomer's.
+	KeepsStreams bool
+	// Full is the text of the refusal when no session can give way.
+	Full string
+}
+
+// session is a type that embeds Usage.
+type session interface{ usage() *Usage }
+
+func (u *Usage) usage() *Usage { return u }
+
+// Victim returns the session that has to end before owner may open another, or the zero
+// value if there is room. It is the idlest of whoever holds most. It never has a call in
+// flight, and it is never another's who holds no more than owner does.
+func Victim[S session](b Bound, all iter.Seq[S], owner string) (victim S, err error) {
+	held, total := map[string]int{}, 0
+	for s := range all {
+		held[s.usage().Owner]++
+		total++
+	}
+	share := wire.Share(b.Max, b.PerSubject)
+	atShare := share < b.Max && held[owner] >= share
+	if total < b.Max && !atShare {
+		return victim, nil
+	}
+	// The new session counts already, and a tie goes against its owner.
+	rank := func(u *Usage) int {
+		if u.Owner == owner {
+			return 2*(held[owner]+1) + 1
+		}
+		return 2 * held[u.Owner]
+	}
+	var chosen *Usage
+	for s := range all {
+		u := s.usage()
+		lead := held[u.Owner] - held[owner]
+		if u.Calls > 0 || u.Owner != owner && (atShare || lead < 1) || b.KeepsStreams && u.Streams > 0 && lead < 2 {
+			continue
+		}
+		if chosen == nil || cmp.Or(rank(u)-rank(chosen), chosen.compareUse(u)) > 0 {
+			victim, chosen = s, u
+		}
+	}
+	switch {
+	case chosen != nil:
+		return victim, nil
+	case atShare:
+		return victim, overloaded(wire.ReasonOverloaded.Refuse("all %d sessions that one subject may have on this server are in use (limits.per_subject)", share))
+	}
+	return victim, overloaded(wire.ReasonOverloaded.Refuse("%s", b.Full))
+}
+
+func overloaded(r *wire.Refusal) error { return r.WithHeader("Retry-After", "1").BeforeSending() }
+
+// compareUse orders sessions from the idlest up. One with an open stream comes last, since its client is still there.
+func (u *Usage) compareUse(other *Usage) int {
+	return cmp.Or(min(u.Streams, 1)-min(other.Streams, 1), u.lastUsed.Compare(other.lastUsed))
+}

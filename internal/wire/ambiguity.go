@@ -1,7 +1,5 @@
 package wire
 
-import "slices"
-
 // AmbiguousKey returns the first of keys that an object holds twice, or in another
 // case, so that parsers would disagree on its value. It returns "" if there is none.
 func (v Value) AmbiguousKey(keys ...string) (ambiguous string) {
@@ -25,20 +23,22 @@ func (v Value) WithOne(key string) Value {
 	if v.AmbiguousKey(key) == "" {
 		return v
 	}
-	var others []Value
 	var last Value
 	v.walk(func(m member) bool {
 		if string(m.name) == key {
 			last = v[m.start:m.end]
-		} else if !isCaseVariant(m.name, key) {
-			others = append(others, v[m.start:m.end])
 		}
 		return true
 	})
-	if last != nil {
-		others = slices.Insert(others, 0, last)
-	}
-	object := Array(others...) // members are joined as elements are
-	object[0], object[len(object)-1] = '{', '}'
-	return object
+	object := append(append(make(Value, 0, len(v)), '{'), last...)
+	v.walk(func(m member) bool {
+		if string(m.name) != key && !isCaseVariant(m.name, key) {
+			if len(object) > 1 {
+				object = append(object, ',')
+			}
+			object = append(object, v[m.start:m.end]...)
+		}
+		return true
+	})
+	return append(object, '}')
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"iter"
 )
 
 // CheckAnnotations says why a tool's inputSchema has an invalid x-mcp-header, if it has one. See
@@ -25,7 +26,7 @@ func (seen annotations) check(schema Value, depth int, reachable bool) error {
 				return fmt.Errorf("x-mcp-header %s %w", Clip(string(value)), err)
 			}
 		}
-		for _, inner := range subschemas(keyword, value) {
+		for inner := range subschemas(keyword, value) {
 			if err := seen.check(inner, depth+1, reachable && keyword == "properties"); err != nil {
 				return err
 			}
@@ -50,21 +51,19 @@ func (seen annotations) add(name, schemaType Value, reachable bool) error {
 	return nil
 }
 
-// subschemas returns the schemas in a keyword's value. Others, such as default, hold data.
-func subschemas(keyword string, value Value) (schemas []Value) {
-	switch keyword {
-	case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
-		for _, schema := range value.Members() {
-			schemas = append(schemas, schema)
-		}
-	case "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "additionalItems", "unevaluatedItems",
-		"contains", "additionalProperties", "unevaluatedProperties", "propertyNames", "contentSchema":
-		if value.IsObject() {
-			return []Value{value}
-		}
-		for schema := range value.Elements() {
-			schemas = append(schemas, schema)
+// subschemas yields the schemas in a keyword's value. Others, such as default, hold data.
+func subschemas(keyword string, value Value) iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		switch keyword {
+		case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
+			value.walk(func(m member) bool { return yield(m.value) })
+		case "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "additionalItems", "unevaluatedItems",
+			"contains", "additionalProperties", "unevaluatedProperties", "propertyNames", "contentSchema":
+			if value.IsObject() {
+				yield(value)
+			} else {
+				value.Elements()(yield)
+			}
 		}
 	}
-	return schemas
 }

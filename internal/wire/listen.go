@@ -26,6 +26,14 @@ func FilterOf(m *Message) Filter {
 	}
 }
 
+// Size is about the memory that the filter takes.
+func (f Filter) Size() (bytes int) {
+	for _, name := range slices.Concat(f.Resources, f.Tasks) {
+		bytes += len(name) + 32
+	}
+	return bytes
+}
+
 // Value encodes the filter as params.notifications.
 func (f Filter) Value() Value {
 	filter := Object{}

@@ -36,9 +36,12 @@ type Message struct {
 	nullMethod bool
 }
 
+// MessageOverhead is about what a Message takes besides its bytes.
+const MessageOverhead = 320
+
 // ReadExact is Read without its repairs: Raw is the text as it came.
 func ReadExact(text []byte) *Message {
-	r := reader{scanner: scan(text, false), message: new(Message)}
+	r := reader{scanner: scan(text), message: new(Message)}
 	defer r.release()
 	if r.envelope(); r.err != nil {
 		return &Message{Raw: text}

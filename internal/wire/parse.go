@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 var errTrailing = errors.New("text follows the first JSON value")
@@ -19,15 +17,21 @@ func Parse(body []byte) (*Message, error) {
 		return new(Message), ReasonInvalidJSON.Refuse("the body is not valid UTF-8")
 	}
 	var variants []variant
-	r := reader{scanner: scan(body, true), message: new(Message)}
+	r := reader{scanner: scan(body), message: new(Message)}
 	r.onOther = func(level level, name []byte) { variants = noteVariant(variants, level, name) }
 	defer r.release()
 
 	r.envelope()
 	if r.err != nil {
-		return unreadable(body, r.err)
+		return new(Message), ReasonInvalidJSON.Refuse("the body is not valid JSON").WithDetail(strings.TrimPrefix(r.err.Error(), "jsontext: "))
 	}
 	m := r.message
+	if err := r.checkSizes(); err != nil {
+		return onlyID(m), err
+	}
+	if end := duplicateKey(body); end > 0 {
+		return onlyID(m), ReasonAmbiguousKeys.Refuse("an object in the body has a key twice").WithDetail(pointerAt(body, end))
+	}
 	if m.ID != nil && !isID(m.ID) && (m.Error == nil || !m.ID.IsNothing()) {
 		return new(Message), ReasonInvalidMessage.Refuse("id must be a string or an integer")
 	}
@@ -42,25 +46,22 @@ func Parse(body []byte) (*Message, error) {
 	return m, checkNested(m)
 }
 
-// unreadable words the refusal of a body that the scanner stopped in.
-func unreadable(body []byte, cause error) (*Message, error) {
-	var syntax *jsontext.SyntacticError
-	if !errors.Is(cause, jsontext.ErrDuplicateName) || !errors.As(cause, &syntax) {
-		reason := strings.TrimPrefix(cause.Error(), "jsontext: ")
-		return new(Message), ReasonInvalidJSON.Refuse("the body is not valid JSON").WithDetail(reason)
+// onlyID returns a message with nothing but m's id, if that is fit to be echoed.
+func onlyID(m *Message) *Message {
+	if len(m.ID) > maxPartBytes || !isID(m.ID) {
+		return new(Message)
 	}
-	// The id may stand after the duplicate, so it takes a second, lenient reading.
-	m, ids := new(Message), 0
-	for name, value := range ReadExact(body).Raw.Members() {
-		if name == "id" {
-			m.ID = value
+	ids := 0
+	m.Raw.walk(func(field member) bool {
+		if string(field.name) == "id" {
 			ids++
 		}
+		return true
+	})
+	if ids > 1 {
+		return new(Message)
 	}
-	if ids != 1 || !isID(m.ID) {
-		m.ID = nil
-	}
-	return m, ReasonAmbiguousKeys.Refuse("an object in the body has a key twice").WithDetail(string(syntax.JSONPointer))
+	return &Message{ID: m.ID}
 }
 
 func isID(id Value) bool {

@@ -64,6 +64,10 @@ const (
 // MetaError is the gateway's own key, for the error that a tool's result stands for.
 const MetaError = "mcp-gateway/error"
 
+// ParamForTool is the gateway's own param of a tools/list to a merge. It names the one tool
+// that is wanted, so that the merge waits for no other member than that tool's.
+const ParamForTool = "mcp-gateway/tool"
+
 // Headers of the transport, in the form that net/http keeps them.
 const (
 	HeaderVersion     = "Mcp-Protocol-Version"

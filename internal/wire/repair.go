@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // maxBatch keeps a server from making a Message of every few bytes.
@@ -45,7 +42,7 @@ func (m *Message) Messages() []*Message {
 	if m = ReadExact(withFiniteNumbers(text)); m.Kind != Invalid {
 		return m.Messages()
 	}
-	if !jsontext.Value(m.Raw).IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) {
+	if !isValid(m.Raw) {
 		return nil
 	}
 	var others, responses []*Message
@@ -102,17 +99,35 @@ func withFiniteNumbers(text []byte) []byte {
 	if !bytes.Contains(text, []byte("NaN")) && !bytes.Contains(text, []byte("Infinity")) {
 		return text
 	}
-	return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`).ReplaceAllFunc(text, func(token []byte) []byte {
-		if token[0] == '"' {
-			return token
+	finite := make([]byte, 0, len(text)+bytes.Count(text, []byte("NaN")))
+	for len(text) > 0 {
+		token := text[:1]
+		if text[0] == '"' {
+			token = text[:stringEnd(text, 0)]
 		}
-		return []byte("null")
-	})
+		size := len(token)
+		for _, word := range [...]string{"NaN", "Infinity", "-Infinity"} {
+			if len(text) >= len(word) && string(text[:len(word)]) == word {
+				token, size = []byte("null"), len(word)
+			}
+		}
+		finite, text = append(finite, token...), text[size:]
+	}
+	return finite
+}
+
+func isValid(text []byte) bool {
+	s := scan(text)
+	defer s.release()
+	return len(s.value()) == len(text)
 }
 
 // EchoedInt returns the integer that a server means by an id or a progress token
 // that it echoes: 7, 7.0 and "7" are all 7.
 func (v Value) EchoedInt() (n int64, ok bool) {
+	if len(v) > maxPartBytes {
+		return 0, false
+	}
 	f, err := strconv.ParseFloat(strings.TrimSpace(cmp.Or(v.Str(), string(v))), 64)
 	if err != nil || f != math.Trunc(f) || math.Abs(f) > maxSafeInteger {
 		return 0, false

@@ -20,11 +20,11 @@ type scanner struct {
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }} //nolint:gochecknoglobals // spare memory, not state
 
-func scan(doc []byte, refuseDuplicates bool) *scanner {
+func scan(doc []byte) *scanner {
 	s, _ := scanners.Get().(*scanner)
 	s.doc, s.source, s.err = doc, *bytes.NewBuffer(doc), nil
 	// Lone surrogate escapes are valid JSON, and pass wherever nothing reads them.
-	s.decoder.Reset(&s.source, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(!refuseDuplicates))
+	s.decoder.Reset(&s.source, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	return s
 }
 
@@ -61,12 +61,66 @@ func (s *scanner) value() Value {
 	if s.err != nil {
 		return nil
 	}
+	// ReadValue recurses, so that ten kilobytes of brackets would leave the goroutine with
+	// megabytes of stack. SkipValue does not, but is slower.
+	if rest := s.doc[s.offset():]; len(rest) > 2*maxRecursion && nestsDeeper(rest, maxRecursion) {
+		start := len(s.doc) - len(bytes.TrimLeft(rest, jsonSpace+",:"))
+		if s.err = s.decoder.SkipValue(); s.err != nil {
+			return nil
+		}
+		return s.doc[start:s.offset():s.offset()]
+	}
 	var text jsontext.Value
 	if text, s.err = s.decoder.ReadValue(); s.err != nil {
 		return nil
 	}
 	end := s.offset()
 	return s.doc[end-len(text) : end : end]
+}
+
+// maxRecursion is the depth up to which a value is given to code that recurses.
+const maxRecursion = 32
+
+// nestsDeeper reports whether the first value in text has more than limit levels.
+func nestsDeeper(text []byte, limit int) bool {
+	depth := 0
+	for i := 0; i < len(text) && depth <= limit; i++ {
+		switch text[i] {
+		case '{', '[':
+			depth++
+			continue
+		case ' ', '\t', '\r', '\n', ',', ':':
+			continue
+		case '}', ']':
+			depth--
+		case '"':
+			if depth > 0 {
+				i = stringEnd(text, i) - 1
+			}
+		}
+		if depth <= 0 {
+			return false
+		}
+	}
+	return depth > limit
+}
+
+// stringEnd returns the offset just past the string that begins at start, or the end of text.
+func stringEnd(text []byte, start int) int {
+	for end := start + 1; ; {
+		quote := bytes.IndexByte(text[end:], '"')
+		if quote < 0 {
+			return len(text)
+		}
+		end += quote + 1
+		backslashes := 0
+		for text[end-2-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return end
+		}
+	}
 }
 
 // object reads the next value. If it is an object, visit gets each member's name
@@ -100,7 +154,7 @@ func (v Value) walk(visit func(member) bool) {
 	if !v.IsObject() {
 		return
 	}
-	s := scan(v, false)
+	s := scan(v)
 	defer s.release()
 	for s.enter(); s.more(); {
 		quoted := s.value()

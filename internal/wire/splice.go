@@ -11,30 +11,52 @@ func (v Value) With(value Value, path ...string) Value {
 	if len(path) == 0 {
 		return value
 	}
-	if !v.IsObject() {
-		v = EmptyObject()
+	start, end, rest := v.locate(path)
+	if len(rest) == 0 {
+		return slices.Concat(v[:start], value, v[end:])
 	}
-	if m, found := v.member(path[0]); found {
-		return slices.Concat(v[:m.end-len(m.value)], m.value.With(value, path[1:]...), v[m.end:])
+	var before Value
+	objects := len(rest)
+	if parent := v[start:end]; parent.IsObject() { // the first missing key joins its members
+		members := bytes.TrimRight(parent[:len(parent)-1], jsonSpace)
+		start, end, objects = start+len(members), start+len(members), objects-1
+		if len(members) > 1 {
+			before = Value{','}
+		}
 	}
-	body := bytes.TrimRight(v[:len(v)-1], jsonSpace)
-	var comma Value
-	if len(body) > 1 {
-		comma = Value{','}
+	for i, key := range rest {
+		if i >= len(rest)-objects {
+			before = append(before, '{')
+		}
+		before = append(append(before, String(key)...), ':')
 	}
-	return slices.Concat(Value(body), comma, String(path[0]), Value{':'}, Value(nil).With(value, path[1:]...), v[len(body):])
+	return slices.Concat(v[:start], before, value, bytes.Repeat([]byte{'}'}, objects), v[end:])
+}
+
+// locate follows path as far as it exists. It returns the place of the last value on
+// the way, and the keys that are left, so that a splice at any depth makes one copy.
+func (v Value) locate(path []string) (start, end int, rest []string) {
+	for end = len(v); len(path) > 0; path = path[1:] {
+		m, found := v[start:end].member(path[0])
+		if !found {
+			break
+		}
+		start, end = start+m.end-len(m.value), start+m.end
+	}
+	return start, end, path
 }
 
 // Without returns v without the member at path.
 func (v Value) Without(path ...string) Value {
-	m, found := v.member(path[0])
+	start, end, rest := v.locate(path[:len(path)-1])
+	if len(rest) > 0 {
+		return v
+	}
+	m, found := v[start:end].member(path[len(path)-1])
 	if !found {
 		return v
 	}
-	if len(path) > 1 {
-		return slices.Concat(v[:m.end-len(m.value)], m.value.Without(path[1:]...), v[m.end:])
-	}
-	before, after := bytes.TrimRight(v[:m.start], jsonSpace), bytes.TrimLeft(v[m.end:], jsonSpace)
+	before, after := bytes.TrimRight(v[:start+m.start], jsonSpace), bytes.TrimLeft(v[start+m.end:], jsonSpace)
 	if rest, more := bytes.CutPrefix(after, []byte{','}); more {
 		return slices.Concat(before, rest)
 	}

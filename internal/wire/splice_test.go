@@ -112,9 +112,9 @@ func TestValuesOfAnotherTypeReadAsEmpty(t *testing.T) {
 }
 
 func TestCanonicalSortsOnlyToADepthThatIsCheap(t *testing.T) {
-	for depth, want := range map[int]string{1: `{"a":0`, 32: `{"a":0`, 33: `{"b":{`, 9000: `{"b":{`} {
+	for depth, want := range map[int]string{1: `{"a":0`, 32: `{"a":0`, 33: `{"b": {`, 9000: `{"b": {`} {
 		nested := Value(strings.Repeat(`{"b": `, depth) + "1" + strings.Repeat(`,"a":0}`, depth))
-		if got := string(nested.Canonical()); !strings.HasPrefix(got, want) || len(got) != len(nested)-depth {
+		if got := string(nested.Canonical()); !strings.HasPrefix(got, want) || depth <= 32 && len(got) != len(nested)-depth {
 			t.Errorf("at depth %d: %.40s", depth, got)
 		}
 	}

@@ -82,6 +82,9 @@ func (r *EventReader) Next() (Event, error) {
 			if kind := strings.TrimSpace(event.Field("event")); kind == "" || kind == "message" {
 				r.queued, r.fields = ReadExact(data).Messages(), fields
 			}
+			if len(r.queued) > 1 {
+				r.lease.Force(len(r.queued) * MessageOverhead)
+			}
 		}
 		switch {
 		case len(r.queued) > 0:
@@ -92,6 +95,7 @@ func (r *EventReader) Next() (Event, error) {
 		}
 	}
 	m := r.queued[0]
+	r.queued[0] = nil // or an edited message would be held twice
 	if r.queued = r.queued[1:]; len(r.queued) > 0 {
 		return MessageEvent(m), nil
 	}
@@ -102,45 +106,56 @@ func (r *EventReader) Next() (Event, error) {
 
 // event reads up to a blank line. With io.EOF it returns what has come so far.
 func (r *EventReader) event() (fields, data []byte, err error) {
+	// Most events have one line of data, which needs no copy. Only further lines go through a Buffer.
+	var others, joined Buffer
 	for !r.ended {
-		line, err := r.line(r.limits.MessageBytes + fieldBytes - len(fields) - len(data))
+		line, err := r.line(r.limits.MessageBytes + fieldBytes - others.Len() - len(data) - joined.Len())
 		if r.ended = errors.Is(err, io.EOF); r.ended && len(line) == 0 {
 			break
 		} else if err != nil && !r.ended {
 			return nil, nil, err
 		}
 		name, value := splitField(line)
-		switch begun := fields != nil || data != nil; {
-		case len(line) == 0 && !begun:
+		begun := others.Len() > 0 || data != nil
+		if len(line) == 0 && begun {
+			break
+		}
+		switch {
+		case len(line) == 0:
 		case bytes.HasPrefix(line, []byte(byteOrderMark)):
 			// It names no field here, but would at the start of the client's stream.
-		case len(line) == 0:
-			return fields, data, nil
 		case len(name) == 0 && !begun && !r.ended:
 			// A comment needs no blank line after it, so none is waited for.
 			return append(line, '\n'), nil, nil
 		case string(name) != "data":
-			fields = append(append(fields, line...), '\n')
+			others.add(append(line, '\n'))
 		case data == nil:
 			data = value
 		default:
-			data = append(append(data, '\n'), value...)
+			joined.add(data, []byte{'\n'}, value)
+			data = []byte{}
 		}
-		if len(data) > r.limits.MessageBytes {
+		if len(data)+joined.Len() > r.limits.MessageBytes {
 			return nil, nil, r.limits.TooLarge()
 		}
 	}
-	return fields, data, io.EOF
+	if joined.Len() > 0 {
+		data = joined.Take()
+	}
+	if r.ended {
+		err = io.EOF
+	}
+	return others.Take(), data, err
 }
 
 // Release returns the last event's bytes to the budget.
 func (r *EventReader) Release() { r.lease.Release() }
 
 func (r *EventReader) line(limit int) ([]byte, error) {
-	var line []byte
+	var pieces Buffer
 	for {
 		if _, err := r.source.Peek(1); err != nil {
-			return line, err
+			return pieces.Take(), err
 		}
 		buffered, _ := r.source.Peek(r.source.Buffered())
 		if skipLF := r.afterCR && buffered[0] == '\n'; skipLF {
@@ -150,18 +165,19 @@ func (r *EventReader) line(limit int) ([]byte, error) {
 		}
 		text, end := cutLine(buffered)
 		r.afterCR = end == '\r'
-		if len(line)+len(text) > max(limit, 0) {
+		if pieces.Len()+len(text) > max(limit, 0) {
 			return nil, r.limits.TooLarge()
 		}
 		if err := r.lease.Grow(len(text)); err != nil {
 			return nil, err
 		}
-		line = append(line, text...)
+		pieces.add(text)
 		if end == 0 {
 			_, _ = r.source.Discard(len(text))
 			continue
 		}
 		_, _ = r.source.Discard(len(text) + 1)
+		line := pieces.Take()
 		if !r.started {
 			r.started, line = true, bytes.TrimPrefix(line, []byte(byteOrderMark))
 		}

@@ -3,7 +3,6 @@ package wire
 import (
 	"iter"
 	"net/url"
-	"slices"
 	"strings"
 )
 
@@ -36,5 +35,10 @@ func climbs(uri string) bool {
 	if decoded, err := url.PathUnescape(uri); err == nil {
 		uri = decoded
 	}
-	return slices.Contains(strings.FieldsFunc(uri, func(r rune) bool { return r == '/' || r == '\\' }), "..")
+	for segment := range strings.FieldsFuncSeq(uri, func(r rune) bool { return r == '/' || r == '\\' }) {
+		if segment == ".." {
+			return true
+		}
+	}
+	return false
 }

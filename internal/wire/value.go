@@ -92,7 +92,7 @@ func (v Value) Elements() iter.Seq[Value] {
 		if !v.IsArray() {
 			return
 		}
-		s := scan(v, false)
+		s := scan(v)
 		defer s.release()
 		for s.enter(); s.more(); {
 			if !yield(s.value()) {
@@ -102,36 +102,36 @@ func (v Value) Elements() iter.Seq[Value] {
 	}
 }
 
-// Strings returns the strings in an array, and skips its other elements.
+// maxStrings is far above any list of names in the protocol. An empty string takes
+// three bytes in an array and sixteen in a slice.
+const maxStrings = 100_000
+
+// Strings returns the first maxStrings strings in an array, and skips its other elements.
 func (v Value) Strings() []string {
 	var texts []string
 	for element := range v.Elements() {
 		if text, ok := element.Text(); ok {
 			texts = append(texts, text)
 		}
+		if len(texts) == maxStrings {
+			break
+		}
 	}
 	return texts
 }
 
 // Canonical returns v with keys sorted and spaces removed, for use in a key.
-// Numbers keep their text, so that large ones stay distinct.
-// Sorting moves the text once for each level, so a very deep value keeps its order.
+// Numbers keep their text, so that large ones stay distinct. Sorting takes many times
+// a value's size, so a very large or deep value is returned as it is.
 func (v Value) Canonical() Value {
-	const maxSortedDepth = 32
-	formatted, err := jsontext.AppendFormat(nil, v, jsontext.ReorderRawObjects(!v.isDeeperThan(maxSortedDepth)))
+	if len(v) > maxPartBytes || nestsDeeper(v, maxRecursion) {
+		return v
+	}
+	formatted, err := jsontext.AppendFormat(nil, v, jsontext.ReorderRawObjects(true))
 	if err != nil {
 		return v
 	}
 	return formatted
-}
-
-func (v Value) isDeeperThan(depth int) bool {
-	s := scan(v, false)
-	defer s.release()
-	for s.err == nil && s.decoder.StackDepth() <= depth {
-		s.enter()
-	}
-	return s.err == nil
 }
 
 // MarshalJSON lets a Value be a field of an encoded struct.
@@ -157,7 +157,11 @@ func Bool(b bool) Value { return strconv.AppendBool(nil, b) }
 
 // Array joins values into a JSON array.
 func Array(values ...Value) Value {
-	array := Value{'['}
+	size := len("[]")
+	for _, value := range values {
+		size += len(value) + len(",")
+	}
+	array := append(make(Value, 0, size), '[')
 	for i, value := range values {
 		if i > 0 {
 			array = append(array, ',')
@@ -181,7 +185,11 @@ type Object map[string]Value
 
 // Value encodes the object with sorted keys, and leaves out absent values.
 func (o Object) Value() Value {
-	object := Value{'{'}
+	size := len("{}")
+	for key, value := range o {
+		size += len(key) + len(`"":,`) + len(value)
+	}
+	object := append(make(Value, 0, size), '{')
 	for _, key := range slices.Sorted(maps.Keys(o)) {
 		if o[key] == nil {
 			continue

@@ -28,6 +28,8 @@ type UpstreamOptions struct {
 	// Socket serves on a Unix socket, and TLS on HTTPS with HTTP/2.
 	Socket bool
 	TLS    *tls.Config
+	// Forget records nothing, for a load too large to keep.
+	Forget bool
 	// On holds handlers by JSON-RPC method, or by "GET" or "DELETE". They get the
 	// gateway's own requests too, and may end with c.Default().
 	On map[string]func(c *Call)
@@ -52,7 +54,7 @@ func NewUpstream(t testing.TB, o UpstreamOptions) *Upstream {
 	u := &Upstream{options: o}
 	u.server = &httptest.Server{
 		Listener: listen(t, o.Socket), TLS: o.TLS, EnableHTTP2: true,
-		Config: &http.Server{Handler: http.HandlerFunc(u.serve), ErrorLog: log.New(io.Discard, "", 0)},
+		Config: &http.Server{Handler: u, ErrorLog: log.New(io.Discard, "", 0)},
 	}
 	if o.TLS != nil {
 		u.server.StartTLS()
@@ -69,15 +71,18 @@ func NewUpstream(t testing.TB, o UpstreamOptions) *Upstream {
 // Close drops every connection and stops listening, as a crash would.
 func (u *Upstream) Close() { _ = u.server.Config.Close() }
 
-func (u *Upstream) serve(w http.ResponseWriter, r *http.Request) {
+// ServeHTTP lets a test put the Upstream behind a server of its own.
+func (u *Upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return
 	}
 	c := &Call{Message: wire.Read(body), Body: string(body), HTTP: r, W: w, options: &u.options}
-	u.mu.Lock()
-	u.calls = append(u.calls, c)
-	u.mu.Unlock()
+	if !u.options.Forget {
+		u.mu.Lock()
+		u.calls = append(u.calls, c)
+		u.mu.Unlock()
+	}
 	if handle := u.options.On[c.key()]; handle != nil {
 		handle(c)
 	} else {

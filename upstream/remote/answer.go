@@ -11,8 +11,9 @@ import (
 
 // withOwnResponse gives a call's stream one response, under the call's id. One with another
 // id does not end the stream, since the TypeScript and Go clients read on. It counts
-// if the stream ends with no better one, since Python's client takes any.
-func withOwnResponse(id wire.Value, events upstream.Stream) upstream.StreamFunc {
+// if the stream ends with no better one, since Python's client takes any. Until then
+// it is on the lease.
+func withOwnResponse(id wire.Value, events upstream.Stream, lease *wire.Lease) upstream.StreamFunc {
 	var foreign *wire.Message
 	return func() (wire.Event, error) {
 		event, err := events.Next()
@@ -27,6 +28,8 @@ func withOwnResponse(id wire.Value, events upstream.Stream) upstream.StreamFunc 
 			event.Message, foreign = event.Message.With(id, "id"), nil
 		default:
 			event.Message, foreign = new(wire.Message), event.Message
+			lease.Release()
+			lease.Force(len(foreign.Raw))
 		}
 		return event, err
 	}

@@ -56,6 +56,9 @@ func readArray(id wire.Value, reply *upstream.Reply, array wire.Value) (answered
 		return answer != nil
 	}
 	others = append(others, answer)
+	lease := &wire.Lease{Budget: reply.Limits.Budget}
+	lease.Force(len(others) * wire.MessageOverhead)
+	reply.OnClose(lease.Release)
 	reply.Events = upstream.StreamFunc(func() (wire.Event, error) {
 		if len(others) == 0 {
 			return wire.Event{}, io.EOF

@@ -89,7 +89,7 @@ func (c *plainClient) write(conn *conn, request outbound) (written int64, err er
 	}
 	head = append(head, "\r\n"...)
 	if len(head)+len(body) > inlineBytes {
-		return (&net.Buffers{head, body}).WriteTo(conn.socket)
+		return conn.writeLarge(net.Buffers{head, body})
 	}
 	conn.scratch = append(head, body...)
 	n, err := conn.socket.Write(conn.scratch)
@@ -105,7 +105,8 @@ type conn struct {
 	reader  *bufio.Reader
 	scratch []byte
 	isQuiet func() bool
-	expires time.Time // while idle
+	expires time.Time   // while idle
+	writing atomic.Bool // a request is not yet written in full
 }
 
 func newConn(socket net.Conn) *conn {
@@ -149,12 +150,12 @@ func (b *plainBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Close keeps the connection only if its reply was read to the end with nothing
-// left over: any other byte would be taken for the next caller's reply.
+// Close keeps the connection only if its request was written and its reply read to the
+// end, with nothing left over: any other byte would become part of the next caller's exchange.
 func (b *plainBody) Close() error {
 	switch {
 	case b.closed.Swap(true):
-	case b.detach() && b.ended.Load() && b.idleFor > 0 && b.conn.reader.Buffered() == 0:
+	case b.detach() && b.ended.Load() && b.idleFor > 0 && !b.conn.writing.Load() && b.conn.reader.Buffered() == 0:
 		b.client.idle.put(b.conn, b.idleFor)
 	default:
 		b.conn.close()

@@ -14,13 +14,8 @@ import (
 	"mcp-gateway/upstream"
 )
 
-const (
-	// heldBytes is the size up to which a JSON reply is read before it is relayed.
-	heldBytes = 64 << 10
-	// drainTimeout is how long an answered stream has to end, so that its
-	// connection can serve again.
-	drainTimeout = 50 * time.Millisecond
-)
+// heldBytes is the size up to which a JSON reply is read before it is relayed.
+const heldBytes = 64 << 10
 
 // readReply takes over the response's body. It accepts what the client of any
 // official SDK does, and gives it the form that all of them accept.
@@ -35,14 +30,14 @@ func (t *Target) readReply(ctx context.Context, req *upstream.Request, response 
 		return reply, nil
 	}
 	err := checkHead(req, response)
-	body := &replyBody{ctx: ctx, source: response.Body}
+	body := newReplyBody(ctx, response, req.Limits.Budget)
 	switch {
 	case err != nil:
 	case isStream(req, response):
-		stream := &eventStream{body: body, reader: wire.NewEventReader(body, req.Limits)}
+		stream := &eventStream{body: body, reader: wire.NewEventReader(body, req.Limits), kept: wire.Lease{Budget: req.Limits.Budget}}
 		reply.Status, reply.Events = http.StatusOK, stream
 		if req.IsCall() {
-			reply.Events = withOwnResponse(req.Message.ID, stream)
+			reply.Events = withOwnResponse(req.Message.ID, stream, &stream.kept)
 		}
 		reply.OnClose(stream.close)
 		return reply, nil
@@ -50,8 +45,10 @@ func (t *Target) readReply(ctx context.Context, req *upstream.Request, response 
 		err = readBody(req, reply, body, response.ContentLength)
 	}
 	if reply.Large != nil {
-		reply.OnClose(body.close)
-		return reply, nil
+		if err = body.countWindow(); err == nil {
+			reply.OnClose(body.close)
+			return reply, nil
+		}
 	}
 	body.close()
 	if err != nil {
@@ -90,10 +87,19 @@ func isStream(req *upstream.Request, response *http.Response) bool {
 
 // readBody makes a JSON-RPC message of any body, so that no page or script of
 // the server's is served from the gateway's origin.
-func readBody(req *upstream.Request, reply *upstream.Reply, body io.Reader, length int64) error {
+func readBody(req *upstream.Request, reply *upstream.Reply, body *replyBody, length int64) error {
+	var cutOff *time.Timer
+	if 400 <= reply.Status && reply.Status < 500 {
+		cutOff = time.AfterFunc(refusalTimeout, func() { _ = body.source.Close() })
+	}
 	head, err := readHead(body, length)
-	if err != nil {
+	if wasCut := cutOff != nil && !cutOff.Stop(); err != nil && !wasCut {
 		return err
+	}
+	if len(head) > wire.UncountedBytes {
+		lease := &wire.Lease{Budget: req.Limits.Budget}
+		lease.Force(len(head))
+		reply.OnClose(lease.Release)
 	}
 	if hasMedia(reply.Header, wire.MediaJSON) {
 		if answered, err := readJSON(req, reply, head, body); answered || err != nil {
@@ -131,53 +137,8 @@ func readBody(req *upstream.Request, reply *upstream.Reply, body io.Reader, leng
 func readHead(body io.Reader, length int64) (head []byte, err error) {
 	if 0 <= length && length <= heldBytes {
 		head = make([]byte, length)
-		_, err = io.ReadFull(body, head)
-		return head, err
+		n, err := io.ReadFull(body, head)
+		return head[:n], err
 	}
 	return io.ReadAll(io.LimitReader(body, heldBytes+1))
-}
-
-// replyBody reports the context's cause for a read that the context ended.
-type replyBody struct {
-	ctx    context.Context //nolint:containedctx // the reply is read after Send returns
-	source io.ReadCloser
-}
-
-func (b *replyBody) Read(p []byte) (int, error) {
-	n, err := b.source.Read(p)
-	if err != nil && b.ctx.Err() != nil {
-		err = context.Cause(b.ctx)
-	}
-	return n, err
-}
-
-func (b *replyBody) close() { _ = b.source.Close() }
-
-type eventStream struct {
-	body     *replyBody
-	reader   *wire.EventReader
-	answered bool
-}
-
-func (s *eventStream) Next() (wire.Event, error) {
-	event, err := s.reader.Next()
-	s.answered = event.Is(wire.Response)
-	return event, err
-}
-
-func (s *eventStream) close() {
-	s.reader.Release()
-	if s.answered {
-		drain(s.body.source)
-	} else {
-		s.body.close()
-	}
-}
-
-// drain closes a body that holds nothing of use, after a moment for it to end.
-func drain(body io.ReadCloser) {
-	giveUp := time.AfterFunc(drainTimeout, func() { _ = body.Close() })
-	_, _ = io.CopyN(io.Discard, body, heldBytes)
-	giveUp.Stop()
-	_ = body.Close()
 }

@@ -16,6 +16,10 @@ import (
 // maxAttempts bounds the tries of a request that the server turns away unprocessed.
 const maxAttempts = 3
 
+// windowBytes is how much of a reply an HTTP/2 server may send before it is read. It waits
+// in the gateway's memory, where Transport's default would be 4 MiB for each slow client.
+const windowBytes = 256 << 10
+
 // standardClient uses net/http's Transport: for TLS, HTTP/2 and proxies.
 type standardClient struct {
 	site
@@ -25,13 +29,20 @@ type standardClient struct {
 
 func newStandardClient(s site, opts Options) *standardClient {
 	transport := &http.Transport{
-		DialContext:            func(ctx context.Context, _, hostPort string) (net.Conn, error) { return s.connect(ctx, hostPort) },
+		DialContext: func(ctx context.Context, _, hostPort string) (net.Conn, error) {
+			socket, err := s.connect(ctx, hostPort)
+			if err != nil {
+				return nil, err
+			}
+			return &answerFirstConn{Conn: socket, closed: make(chan struct{})}, nil
+		},
 		TLSClientConfig:        opts.TLS.Clone(),
 		TLSHandshakeTimeout:    dialTimeout,
 		DisableCompression:     true,
 		MaxIdleConnsPerHost:    maxIdleConns,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		Protocols:              new(http.Protocols),
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: windowBytes},
 	}
 	if s.dial == nil {
 		transport.Proxy = http.ProxyFromEnvironment
@@ -39,13 +50,13 @@ func newStandardClient(s site, opts Options) *standardClient {
 	if opts.H2C {
 		transport.Protocols.SetUnencryptedHTTP2(true)
 		transport.MaxConnsPerHost = 1
-		transport.HTTP2 = &http.HTTP2Config{StrictMaxConcurrentRequests: true}
+		transport.HTTP2.StrictMaxConcurrentRequests = true
 	} else {
 		transport.Protocols.SetHTTP1(true)
 		transport.Protocols.SetHTTP2(true)
 		transport.IdleConnTimeout = s.idleTimeout
 		// Without pings, one dead connection would hold up every call that shares it.
-		transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
+		transport.HTTP2.SendPingTimeout = 30 * time.Second
 	}
 	c := &standardClient{site: s}
 	c.transport.Store(transport)

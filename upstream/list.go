@@ -16,6 +16,9 @@ const (
 	maxItems = 100_000
 )
 
+// itemOverhead is about what List keeps for an item besides its text.
+const itemOverhead = 64
+
 // Listing is every page of a list.
 type Listing struct {
 	Items []wire.Value
@@ -39,8 +42,10 @@ func (l Listing) Lifetime() time.Duration {
 func List(ctx context.Context, u Upstream, req *Request, list wire.List) (Listing, error) {
 	listing := Listing{TTLMs: math.MaxInt64, Public: true}
 	var cursor wire.Value
+	lease := wire.Lease{Budget: req.Limits.Budget}
+	defer lease.Release()
 	followed, listed := map[string]bool{}, map[string]bool{}
-	for count, size := 0, 0; count < maxPages && len(listing.Items) <= maxItems; count++ {
+	for count, size := 0, 0; count < maxPages; count++ {
 		result, err := Call(ctx, u, req.Derive(list.Method, wire.Object{"cursor": cursor}.Value()))
 		switch {
 		case count == 0 && IsUnsupported(err):
@@ -50,7 +55,13 @@ func List(ctx context.Context, u Upstream, req *Request, list wire.List) (Listin
 		case err != nil:
 			return Listing{}, err
 		}
+		if err := lease.Grow(len(result)); err != nil {
+			return Listing{}, err
+		}
 		p := readPage(result, list)
+		if len(p.Items) > maxItems {
+			break
+		}
 		if count > 0 {
 			p.Items = slices.DeleteFunc(p.Items, func(item wire.Value) bool { return listed[item.Get(list.Key).Str()] })
 		}
@@ -61,6 +72,10 @@ func List(ctx context.Context, u Upstream, req *Request, list wire.List) (Listin
 		if size > req.Limits.MessageBytes {
 			return Listing{}, req.Limits.TooLarge()
 		}
+		if len(listing.Items)+len(p.Items) > maxItems {
+			break
+		}
+		lease.Force(len(p.Items) * itemOverhead)
 		listing = Listing{append(listing.Items, p.Items...), min(listing.TTLMs, p.TTLMs), listing.Public && p.Public}
 		if last {
 			return listing, nil
@@ -89,18 +104,19 @@ type page struct {
 }
 
 // readPage removes duplicates of each item's name key, so that a client reads the same name as the rules did.
+// It copies what it keeps, since a view would hold the whole reply, padding included.
 func readPage(result wire.Value, list wire.List) (p page) {
 	for key, value := range result.Members() {
 		switch key {
 		case list.Field:
 			p.Items = nil
 			for item := range value.Elements() {
-				if item.IsObject() {
-					p.Items = append(p.Items, item.WithOne(list.Key))
+				if item.IsObject() && len(p.Items) <= maxItems {
+					p.Items = append(p.Items, slices.Clone(item.WithOne(list.Key)))
 				}
 			}
 		case "nextCursor":
-			p.next = value
+			p.next = slices.Clone(value)
 		case "ttlMs":
 			p.TTLMs = max(value.Int(), 0)
 		case "cacheScope":

@@ -9,6 +9,9 @@ import (
 	"mcp-gateway/upstream"
 )
 
+// maxParamsBytes bounds the params of which a key is made. A larger request goes to the server.
+const maxParamsBytes = 64 << 10
+
 // Options describe one upstream's use of a Store.
 type Options struct {
 	// Name sets the upstream's entries apart. It changes when its settings do.
@@ -49,14 +52,14 @@ func (c *cache) Send(ctx context.Context, req *upstream.Request) (*upstream.Repl
 		return nil, err
 	}
 	if c.opts.OnLookup(found != nil); found != nil {
-		return q.hit(found), nil
+		return q.hit(found)
 	}
 	return q.fetch(ctx, finish)
 }
 
 func (c *cache) covers(req *upstream.Request) bool {
 	m := req.Message
-	if !req.IsCall() || m.Method == wire.MethodCallTool || !wire.IsCacheable(m.Method) {
+	if !req.IsCall() || m.Method == wire.MethodCallTool || !wire.IsCacheable(m.Method) || len(m.Params) > maxParamsBytes {
 		return false
 	}
 	// A later round's result depends on what the client answered.

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +9,7 @@ import (
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/internal/leased"
 )
 
 const (
@@ -103,9 +103,11 @@ func (q *query) keyFor(s scope) key {
 	return q.own
 }
 
-func (q *query) hit(e *entry) *upstream.Reply {
-	remaining := max(time.Until(e.expires).Milliseconds(), 0)
-	return upstream.Answered(wire.NewResult(q.req.Message.ID, e.result.With(wire.Int(remaining), "ttlMs")))
+func (q *query) hit(e *entry) (*upstream.Reply, error) {
+	return leased.Reply(q.req, len(e.result), func() (*upstream.Reply, error) {
+		remaining := max(time.Until(e.expires).Milliseconds(), 0)
+		return upstream.Answered(wire.NewResult(q.req.Message.ID, e.result.With(wire.Int(remaining), "ttlMs"))), nil
+	})
 }
 
 // fetch asks the upstream, and stores the answer as it passes.
@@ -187,20 +189,21 @@ func hold(reply *upstream.Reply, limit int) error {
 	if reply.Large == nil {
 		return nil
 	}
-	const step = 64 << 10
+	const step = 32 << 10
 	lease := &wire.Lease{Budget: reply.Limits.Budget}
 	reply.OnClose(lease.Release)
-	var held bytes.Buffer
-	for held.Len() <= limit && lease.Grow(step) == nil {
-		_, err := io.CopyN(&held, reply.Large, step)
-		if errors.Is(err, io.EOF) {
-			reply.Message, reply.Large = wire.Read(held.Bytes()), nil
+	var held wire.Buffer
+	for piece := make([]byte, step); held.Len() <= limit && lease.Grow(step) == nil; {
+		n, err := reply.Large.Read(piece)
+		_, _ = held.Write(piece[:n])
+		if lease.Shrink(step - n); errors.Is(err, io.EOF) {
+			reply.Message, reply.Large = wire.Read(held.Take()), nil
 			return nil
 		}
 		if err != nil {
 			return err
 		}
 	}
-	reply.Large = io.MultiReader(&held, reply.Large)
+	reply.Large = io.MultiReader(held.Reader(), reply.Large)
 	return nil
 }

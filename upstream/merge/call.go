@@ -51,20 +51,20 @@ func choose(ctx context.Context, req *upstream.Request, k kind, name string, can
 		return candidates[0], nil
 	}
 	members := slices.Clone(candidates) // so that the usual path keeps candidates on the stack
-	first := func(indexes []*index) *member {
-		for i, m := range members {
-			if own, _ := m.ownName(k, name); indexes[i].has(own) {
+	first := func() *member {
+		for m, x := range indexes(ctx, req, k, members) {
+			if own, _ := m.ownName(k, name); x.has(own) {
 				return m
 			}
 		}
 		return nil
 	}
-	if m := first(indexes(ctx, req, k, members)); m != nil {
+	if m := first(); m != nil {
 		return m, nil
 	}
 	// The client may know a newer list than the index.
 	errs := fanin.Parallel(members, func(m *member) error { return source{m, k}.renew(ctx, req, m.Timeout) })
-	return first(indexes(ctx, req, k, members)), errors.Join(errs...)
+	return first(), errors.Join(errs...)
 }
 
 // unknown answers for a name that no member lists. cause is set if some member did not answer.

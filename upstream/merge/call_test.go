@@ -45,7 +45,7 @@ func TestIndexLastsAndIsRefreshedOffThePath(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		a.set(func() { a.delay, a.lists[tools] = time.Second, []string{"y"} })
 		r.wantTook(0, func() { r.wantCall("y", "b y") })
-		time.Sleep(2 * time.Second)
+		time.Sleep(3 * time.Second)
 		r.wantCall("y", "a y")
 	})
 }
@@ -271,7 +271,7 @@ func FuzzTemplate(f *testing.F) {
 	f.Add("{"+strings.Repeat("a,", 2000)+"a}", "")
 	f.Add("\xff{x:9999}", "é")
 	f.Fuzz(func(t *testing.T, template, uri string) {
-		x := newIndex(templates, &listing{keys: []string{template}})
+		x := &index{names: newNames(templates, &contents{keys: []string{template}})}
 		literal := !strings.Contains(template, "{")
 		if !x.covers(template) || x.covers(uri) && literal && uri != template {
 			t.Errorf("%q covers itself: %v, and %q: %v", template, x.covers(template), uri, x.covers(uri))

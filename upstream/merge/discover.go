@@ -11,20 +11,21 @@ import (
 )
 
 func (g *Merge) discover(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	listings, err := g.gather(ctx, req, discovery)
+	listings, release, err := g.gather(ctx, req, discovery)
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	capabilities := wire.EmptyObject()
 	var sections []string
 	for i, l := range listings {
 		if l == nil {
 			continue
 		}
-		if offered := l.Items[0].Get("capabilities"); offered.IsObject() {
+		if offered := l.items[0].Get("capabilities"); offered.IsObject() {
 			capabilities = union(capabilities, offered, maxCapabilityDepth)
 		}
-		if text := strings.TrimSpace(l.Items[0].Get("instructions").Str()); text != "" {
+		if text := strings.TrimSpace(l.items[0].Get("instructions").Str()); text != "" {
 			sections = append(sections, g.members[i].heading()+"\n\n"+text)
 		}
 	}
@@ -38,15 +39,27 @@ func (g *Merge) discover(ctx context.Context, req *upstream.Request) (*upstream.
 	if slices.Contains(listings, nil) {
 		capabilities = union(capabilities, wire.Value(`{"completions":{},"logging":{},"resources":{"subscribe":true}}`), maxCapabilityDepth)
 	}
-	result := wire.Object{
-		"supportedVersions": wire.StringArray([]string{wire.ModernVersion}),
-		"capabilities":      capabilities,
-		"_meta":             wire.Object{wire.MetaServerInfo: upstream.Implementation()}.Value(),
-	}
+	result := g.hints(listings)
+	result["supportedVersions"] = wire.StringArray([]string{wire.ModernVersion})
+	result["capabilities"] = capabilities
+	result["_meta"] = wire.Object{wire.MetaServerInfo: upstream.Implementation()}.Value()
 	if sections != nil {
 		result["instructions"] = wire.String(strings.Join(sections, "\n\n"))
 	}
-	return g.answer(req, listings, result), nil
+	return resultReply(req, result.Value())
+}
+
+// maxCapabilityBytes bounds a member's capabilities, since joining them takes many times their size.
+const maxCapabilityBytes = 64 << 10
+
+// discover returns the member's discovery as a list of one.
+func (m *member) discover(ctx context.Context, req *upstream.Request) (upstream.Listing, error) {
+	result, err := upstream.Call(ctx, m.Upstream, req.Derive(wire.MethodDiscover, nil))
+	if len(result.Get("capabilities")) > maxCapabilityBytes {
+		err = wire.ReasonUpstreamFailed.Refuse("the member's capabilities are over %d bytes", maxCapabilityBytes)
+	}
+	kept := wire.Object{"capabilities": result.Get("capabilities"), "instructions": result.Get("instructions")}.Value()
+	return upstream.Listing{Items: []wire.Value{kept}, TTLMs: result.Get("ttlMs").Int(), Public: result.Get("cacheScope").Str() == "public"}, err
 }
 
 // heading tells a model how the names in a member's instructions have changed.

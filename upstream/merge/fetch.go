@@ -1,10 +1,9 @@
 package merge
 
 import (
-	"bytes"
 	"context"
 	"math"
-	"slices"
+	"strings"
 	"time"
 
 	"mcp-gateway/internal/wire"
@@ -22,58 +21,36 @@ const (
 	maxDiscoveryWait = 3 * time.Second
 )
 
-// listing is one member's list or, as a list of one, its discovery.
-type listing struct {
-	upstream.Listing
-	received time.Time
-	// keys are the items' names, URIs or templates.
-	keys []string
-}
-
-func (l *listing) size() int {
-	size := 256
-	for i, item := range l.Items {
-		size += len(item) + len(l.keys[i]) + 64
-	}
-	return size
-}
-
-func (l *listing) equal(other *listing) bool {
-	return slices.EqualFunc(l.Items, other.Items, func(a, b wire.Value) bool { return bytes.Equal(a, b) })
-}
-
-type outcome struct {
-	listing *listing
-	err     error
-}
-
-// fetch gets a listing within the member's timeout. Whatever it learns, then or
-// later, goes to the index, the caller's view and the status page.
-func (s source) fetch(ctx context.Context, req *upstream.Request) (*listing, error) {
+// fetchInTime waits for a listing up to the member's timeout. Whatever it learns, then
+// or later, goes to the index, the caller's view and the status page.
+func (s source) fetchInTime(ctx context.Context, req *upstream.Request) outcome {
 	m := s.member
 	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.Timeout+overdueTimeout)
 	done := make(chan outcome, 1)
 	go func() {
 		defer cancel()
-		l, err := s.ask(detached, req)
-		done <- outcome{l, err}
+		done <- s.ask(detached, req)
 	}()
 
 	select {
 	case <-ctx.Done():
 		cancel()
-		return nil, context.Cause(ctx)
+		if o := <-done; o.err == nil {
+			o.release()
+		}
+		return outcome{err: context.Cause(ctx)}
 	case o := <-done:
 		m.memory.late.Invalidate(lateKey(s, req))
-		if o.err != nil {
-			return nil, s.recordFailure(req, o.err)
+		if o.err == nil {
+			s.recordListing(req, o.listing, false)
+		} else if !isOutOfMemory(o.err) {
+			s.recordFailure(req, o.err)
 		}
-		s.recordListing(req, o.listing, false)
-		return o.listing, nil
+		return o
 	case <-time.After(m.maxWait(s.kind)):
 	}
 
-	l, err := s.lastLate(req)
+	o := s.lastLate(req)
 	if m.overdue.Add(1) > maxOverdue {
 		cancel()
 	}
@@ -81,18 +58,27 @@ func (s source) fetch(ctx context.Context, req *upstream.Request) (*listing, err
 		defer m.overdue.Add(-1)
 		if o := <-done; o.err == nil {
 			s.keepLate(req, o.listing)
+			o.release()
 		}
 	}()
-	return l, err
+	return o
+}
+
+// isOutOfMemory tells the gateway's own shortage from a member's, such as of processes.
+func isOutOfMemory(err error) bool {
+	return wire.HasReason(err, wire.ReasonOverloaded) && strings.Contains(err.Error(), "limits.buffered_bytes")
 }
 
 // lastLate returns the last late listing. Without it, a member that is always slow
 // would never be listed, and each of its answers would have clients ask again.
-func (s source) lastLate(req *upstream.Request) (*listing, error) {
+func (s source) lastLate(req *upstream.Request) outcome {
 	if l, ok := s.member.memory.late.GetIfPresent(lateKey(s, req)); ok && time.Since(l.received) < lateLifetime {
-		return l, nil
+		release, err := s.member.memory.retain(req, l)
+		return outcome{l, release, err}
 	}
-	return nil, s.recordFailure(req, s.member.tooSlow(s.kind))
+	err := s.member.tooSlow(s.kind)
+	s.recordFailure(req, err)
+	return outcome{err: err}
 }
 
 // maxWait is how long a client's request waits for the member.
@@ -108,55 +94,48 @@ func (m *member) tooSlow(k kind) error {
 }
 
 func (s source) keepLate(req *upstream.Request, l *listing) {
-	l.TTLMs = 0 // by the time it stands in, a change may have been announced
+	l.ttlMs = 0 // by the time it stands in, a change may have been announced
 	previous, first := s.member.memory.late.Set(lateKey(s, req), l)
-	s.recordListing(req, l, !first && !l.equal(previous))
+	s.recordListing(req, l, !first && l.digest != previous.digest)
 }
 
 func (s source) recordListing(req *upstream.Request, l *listing, changed bool) {
-	s.member.memory.slot(s, req).latest.Store(newIndex(s.kind, l))
+	s.member.memory.setIndex(s, req, l)
 	s.member.memory.view(req).markPresent(s, changed)
 	s.member.report.answered(s.kind)
 }
 
-func (s source) recordFailure(req *upstream.Request, err error) error {
+func (s source) recordFailure(req *upstream.Request, err error) {
 	s.member.memory.view(req).markMissing(s)
 	s.member.report.failed(s.kind, err)
-	return err
 }
 
-func (s source) ask(ctx context.Context, req *upstream.Request) (*listing, error) {
-	if s.kind == discovery {
-		result, err := upstream.Call(ctx, s.member.Upstream, req.Derive(wire.MethodDiscover, nil))
-		return &listing{received: time.Now(), keys: []string{""}, Listing: upstream.Listing{
-			Items: []wire.Value{result}, TTLMs: result.Get("ttlMs").Int(), Public: result.Get("cacheScope").Str() == "public",
-		}}, err
-	}
-	if declared := s.discovery(ctx, req); declared != nil && !declared.has(s.kind.list().Capability()) {
-		// Some servers fail on a method that they lack.
-		return &listing{received: time.Now(), Listing: upstream.Listing{TTLMs: math.MaxInt32, Public: true}}, nil
-	}
+func (s source) ask(ctx context.Context, req *upstream.Request) (o outcome) {
+	// Some servers fail on a method that they lack.
+	offered := s.kind == discovery || s.isOffered(ctx, req)
 	// The first page's time to live runs while the others are fetched.
-	l := &listing{received: time.Now()}
-	var err error
-	l.Listing, err = upstream.List(ctx, s.member.Upstream, req, s.kind.list())
-	for _, item := range l.Items {
-		l.keys = append(l.keys, item.Get(s.kind.list().Key).Str())
+	listed, received := upstream.Listing{TTLMs: math.MaxInt32, Public: true}, time.Now()
+	if s.kind == discovery {
+		listed, o.err = s.member.discover(ctx, req)
+		received = time.Now()
+	} else if offered {
+		listed, o.err = upstream.List(ctx, s.member.Upstream, req, s.kind.list())
 	}
-	return l, err
+	if o.err == nil {
+		o.listing, o.release, o.err = s.hold(req, listed, received)
+	}
+	return o
 }
 
-// discovery returns the index of what the member offers, or nil if it will not say.
-func (s source) discovery(ctx context.Context, req *upstream.Request) *index {
+// isOffered reports whether the member declares the source's capability, or will not say.
+func (s source) isOffered(ctx context.Context, req *upstream.Request) bool {
 	declaring := source{s.member, discovery}
-	slot := s.member.memory.slot(declaring, req)
-	x := slot.latest.Load()
-	if x != nil && time.Now().Before(x.due) {
-		return x
+	x := declaring.known(req)
+	if !x.isFresh() {
+		if o := declaring.ask(ctx, req); o.err == nil {
+			x = s.member.memory.setIndex(declaring, req, o.listing)
+			o.release()
+		}
 	}
-	if l, err := declaring.ask(ctx, req); err == nil {
-		x = newIndex(discovery, l)
-		slot.latest.Store(x)
-	}
-	return x
+	return x == nil || x.has(s.kind.list().Capability())
 }

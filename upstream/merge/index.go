@@ -2,6 +2,7 @@ package merge
 
 import (
 	"context"
+	"iter"
 	"regexp"
 	"slices"
 	"sync"
@@ -12,7 +13,6 @@ import (
 
 	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/upstream"
-	"mcp-gateway/upstream/internal/fanin"
 )
 
 // Templates past these bounds match nothing, and their resources are found by asking.
@@ -21,29 +21,44 @@ const (
 	maxTemplateBytes = 1000
 )
 
+// patternBytes is about what a compiled template takes.
+const patternBytes = 16 << 10
+
 // index is what routing needs of a listing.
 type index struct {
+	*names
+
+	due time.Time
+}
+
+type names struct {
 	// keys are the member's own names, URIs or templates or, of a discovery, its capabilities.
 	keys     map[string]bool
 	patterns func() []*regexp.Regexp
-	due      time.Time
+	// digest is that of the contents, and size is about the memory that the names take.
+	digest digest
+	size   int
 }
 
-func newIndex(k kind, l *listing) *index {
-	x := &index{keys: make(map[string]bool, len(l.keys)), due: time.Now().Add(l.Lifetime())}
-	for _, key := range l.keys {
-		x.keys[key] = true
+func newNames(k kind, c *contents) *names {
+	n := &names{keys: make(map[string]bool, len(c.keys)), digest: c.digest}
+	for _, key := range c.keys {
+		n.keys[key] = true
 	}
-	switch keys := l.keys; k {
+	switch k {
 	case templates:
-		x.patterns = sync.OnceValue(func() []*regexp.Regexp { return compile(keys[:min(len(keys), maxTemplates)]) })
+		texts := c.keys[:min(len(c.keys), maxTemplates)]
+		n.patterns, n.size = sync.OnceValue(func() []*regexp.Regexp { return compile(texts) }), len(texts)*patternBytes
 	case discovery:
-		for capability := range l.Items[0].Get("capabilities").Members() {
-			x.keys[capability] = true
+		for capability := range c.items[0].Get("capabilities").Members() {
+			n.keys[capability] = true
 		}
 	default:
 	}
-	return x
+	for key := range n.keys {
+		n.size += len(key) + 48
+	}
+	return n
 }
 
 func compile(templates []string) (patterns []*regexp.Regexp) {
@@ -61,6 +76,8 @@ func compile(templates []string) (patterns []*regexp.Regexp) {
 // has reports whether the member listed key. A nil index has nothing.
 func (x *index) has(key string) bool { return x != nil && x.keys[key] }
 
+func (x *index) isFresh() bool { return x != nil && time.Now().Before(x.due) }
+
 // covers reports whether uri is one of the index's templates, or fits one.
 func (x *index) covers(uri string) bool {
 	return x.has(uri) || x != nil && slices.ContainsFunc(x.patterns(), func(p *regexp.Regexp) bool { return p.MatchString(uri) })
@@ -74,16 +91,17 @@ type slot struct {
 	fetches refresh.Value[struct{}]
 }
 
-// index returns the source's index, or nil if it has never answered. It waits only
-// for a first one, and not for a source that is known to be missing.
-func (s source) index(ctx context.Context, req *upstream.Request) *index {
+// index returns the source's index, or nil if it has never answered, and has a stale one
+// fetched again. If it may wait, it does so only for a first one, and not for a source that
+// is known to be missing.
+func (s source) index(ctx context.Context, req *upstream.Request, mayWait bool) *index {
 	slot := s.member.memory.slot(s, req)
 	x := slot.latest.Load()
-	if x != nil && time.Now().Before(x.due) {
+	if x.isFresh() {
 		return x
 	}
 	var maxWait time.Duration
-	if x == nil && !s.member.memory.view(req).isMissing(s) {
+	if mayWait && x == nil && !s.member.memory.view(req).isMissing(s) {
 		maxWait = s.member.Timeout
 	}
 	_, _ = slot.fetches.Get(ctx, maxWait, s.refetch(req, false)) // fetch has reported any failure
@@ -106,19 +124,29 @@ func (s source) refetch(req *upstream.Request, fresh bool) refresh.Fetch[struct{
 	asker := req.Derive(s.kind.list().Method, nil)
 	asker.Fresh = fresh
 	return func(ctx context.Context) (struct{}, time.Duration, error) {
-		_, err := s.fetch(ctx, asker)
-		return struct{}{}, 0, err
+		o := s.fetch(ctx, asker)
+		if o.err == nil {
+			o.release()
+		}
+		return struct{}{}, 0, o.err
 	}
 }
 
-// indexes returns each member's index, in their order. Those that have to be
-// waited for are fetched in parallel.
-func indexes(ctx context.Context, req *upstream.Request, k kind, members []*member) []*index {
+// indexes yields each member's index, in their order. Those that are missing are fetched
+// in parallel, and a caller that stops early does not wait for the later ones.
+func indexes(ctx context.Context, req *upstream.Request, k kind, members []*member) iter.Seq2[*member, *index] {
 	found := make([]*index, len(members))
 	for i, m := range members {
-		if found[i] = (source{m, k}).known(req); found[i] == nil || !time.Now().Before(found[i].due) {
-			return fanin.Parallel(members, func(m *member) *index { return source{m, k}.index(ctx, req) })
+		found[i] = source{m, k}.index(ctx, req, false)
+	}
+	return func(yield func(*member, *index) bool) {
+		for i, m := range members {
+			if found[i] == nil {
+				found[i] = source{m, k}.index(ctx, req, true)
+			}
+			if !yield(m, found[i]) {
+				return
+			}
 		}
 	}
-	return found
 }

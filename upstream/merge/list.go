@@ -1,16 +1,23 @@
 package merge
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"maps"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/internal/fanin"
+	"mcp-gateway/upstream/internal/leased"
 )
 
 const (
@@ -18,6 +25,8 @@ const (
 	maxNameLength = 64
 	// maxTTL bounds a merged result's life, since a reload may add a member.
 	maxTTL = time.Hour
+	// maxCopiedBytes is the size up to which each client gets a copy of a list.
+	maxCopiedBytes = 64 << 10
 )
 
 // list answers with one page, since many clients never ask for a second.
@@ -25,30 +34,116 @@ func (g *Merge) list(ctx context.Context, req *upstream.Request, k kind) (*upstr
 	if cursor := req.Message.Params.Get("cursor"); !cursor.IsNothing() && string(cursor) != `""` {
 		return failure(req, wire.CodeInvalidParams, "this cursor is not valid: the list has one page", nil), nil
 	}
-	listings, err := g.gather(ctx, req, k)
+	if name, ok := req.Message.Params.Get(wire.ParamForTool).Text(); ok && req.Derived && k == tools {
+		return g.listOne(ctx, req, name)
+	}
+	listings, release, err := g.gather(ctx, req, k)
 	if err != nil {
 		return nil, err
 	}
-	var items []wire.Value
-	owners := map[string]*member{}
-	for i, m := range g.members {
-		if listings[i] == nil {
-			m.reserve(k, source{m, k}.known(req), owners)
-		} else {
-			items = append(items, m.entries(k, listings[i], owners)...)
-		}
+	defer release()
+	items, isFirst, releaseItems, err := g.join(req, k, listings)
+	if err != nil {
+		return nil, err
 	}
-	return g.answer(req, listings, wire.Object{k.list().Field: wire.Array(items...)}), nil
+	// The first request gets a whole message, from which the catalog learns the tools. While
+	// that is being read, further requests read a large array in place.
+	var reply *upstream.Reply
+	if isFirst || len(items) <= maxCopiedBytes {
+		result := g.hints(listings)
+		result[k.list().Field] = items
+		reply, err = resultReply(req, result.Value())
+	}
+	if reply == nil || err != nil {
+		reply = inPlaceReply(req, g.hints(listings), k.list().Field, items)
+	}
+	reply.OnClose(releaseItems)
+	return reply, nil
 }
 
-// gather returns each member's listing, or nil for one that is left out.
-func (g *Merge) gather(ctx context.Context, req *upstream.Request, k kind) ([]*listing, error) {
-	listings := fanin.Parallel(g.members, func(m *member) *listing {
-		l, _ := source{m, k}.fetch(ctx, req) // fetch has reported any failure
-		return l
+// listOne lists only the named tool, from the member that a call of it would reach.
+func (g *Merge) listOne(ctx context.Context, req *upstream.Request, name string) (*upstream.Reply, error) {
+	m, err := choose(ctx, req, tools, name, g.candidates(tools, name, nil))
+	if m == nil {
+		return unknown(req, tools, name, err)
+	}
+	o := source{m, tools}.fetch(ctx, req)
+	if o.err != nil {
+		return nil, o.err
+	}
+	defer o.release()
+	result, found := g.hints([]*listing{o.listing}), wire.Array()
+	own, _ := m.ownName(tools, name)
+	if i := slices.Index(o.listing.keys, own); i >= 0 {
+		found = wire.Array(o.listing.items[i].With(wire.String(name), "name"))
+	}
+	result[tools.list().Field] = found
+	return resultReply(req, result.Value())
+}
+
+// join returns the array of all members' entries. Requests with equal listings share it.
+func (g *Merge) join(req *upstream.Request, k kind, listings []*listing) (items wire.Value, isFirst bool, release func(), err error) {
+	hash, size := sha256.New(), 0
+	reserved := make([]*index, len(listings))
+	for i, l := range listings {
+		if l != nil {
+			fmt.Fprintf(hash, "listed %x", l.digest)
+			size += l.size + len(l.items)*len(g.members[i].prefix)
+		} else if reserved[i] = (source{g.members[i], k}).known(req); reserved[i] != nil {
+			fmt.Fprintf(hash, "reserved %x", reserved[i].digest)
+		}
+		fmt.Fprint(hash, ";")
+	}
+	items, release, err = g.memory.merged.acquire(digest(hash.Sum(nil)), req.Limits.Budget, size, func() wire.Value {
+		isFirst = true
+		var items []wire.Value
+		owners := map[string]*member{}
+		for i, m := range g.members {
+			if listings[i] == nil {
+				m.reserve(k, reserved[i], owners)
+			} else {
+				items = append(items, m.entries(k, listings[i], owners)...)
+			}
+		}
+		return wire.Array(items...)
 	})
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+	return items, isFirst, release, err
+}
+
+// inPlaceReply adds items to result as the reply is read, so that a slow client holds no copy of them.
+func inPlaceReply(req *upstream.Request, result wire.Object, field string, items wire.Value) *upstream.Reply {
+	envelope := wire.NewResult(req.Message.ID, result.Value()).Raw // result is its last member
+	head := fmt.Appendf(nil, "%s,%s:", envelope[:len(envelope)-len("}}")], wire.String(field))
+	reply := &upstream.Reply{Status: http.StatusOK, Large: io.MultiReader(bytes.NewReader(head), bytes.NewReader(items), strings.NewReader("}}")), Limits: req.Limits}
+	reply.Limits.MessageBytes = len(head) + len(items) + len("}}") // the limit holds for each member, not for their sum
+	return reply
+}
+
+func resultReply(req *upstream.Request, result wire.Value) (*upstream.Reply, error) {
+	return leased.Reply(req, len(result), func() (*upstream.Reply, error) { return upstream.Answered(wire.NewResult(req.Message.ID, result)), nil })
+}
+
+// gather returns each member's listing, or nil for one that is left out. They are counted until release is called.
+func (g *Merge) gather(ctx context.Context, req *upstream.Request, k kind) (listings []*listing, release func(), err error) {
+	outcomes := fanin.Parallel(g.members, func(m *member) outcome { return source{m, k}.fetch(ctx, req) })
+	release = func() {
+		for _, o := range outcomes {
+			if o.err == nil {
+				o.release()
+			}
+		}
+	}
+	listings = make([]*listing, len(outcomes))
+	for i, o := range outcomes {
+		if o.err == nil {
+			listings[i] = o.listing
+		} else if isOutOfMemory(o.err) { // any other failure is the member's, and has been reported
+			err = o.err
+		}
+	}
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		release()
+		return nil, nil, err
 	}
 	// A member that has answered may have recovered, so its missing lists are fetched again.
 	missing, _ := g.memory.view(req).snapshot()
@@ -57,24 +152,23 @@ func (g *Merge) gather(ctx context.Context, req *upstream.Request, k kind) ([]*l
 			_ = s.renew(ctx, req, 0)
 		}
 	}
-	return listings, nil
+	return listings, release, nil
 }
 
-// answer adds the caching hints that hold for all of the listings.
-func (g *Merge) answer(req *upstream.Request, listings []*listing, result wire.Object) *upstream.Reply {
+// hints returns a result with the caching hints that hold for all of the listings.
+func (g *Merge) hints(listings []*listing) wire.Object {
 	ttlMs, scope := maxTTL.Milliseconds(), "public"
 	for _, l := range listings {
-		if l == nil || !l.Public || g.memory.personal {
+		if l == nil || !l.public || g.memory.personal {
 			scope = "private"
 		}
 		if l == nil {
 			ttlMs = 0
 		} else {
-			ttlMs = min(ttlMs, max(l.TTLMs-time.Since(l.received).Milliseconds(), 0))
+			ttlMs = min(ttlMs, max(l.ttlMs-time.Since(l.received).Milliseconds(), 0))
 		}
 	}
-	result["resultType"], result["ttlMs"], result["cacheScope"] = wire.String("complete"), wire.Int(ttlMs), wire.String(scope)
-	return upstream.Answered(wire.NewResult(req.Message.ID, result.Value()))
+	return wire.Object{"resultType": wire.String("complete"), "ttlMs": wire.Int(ttlMs), "cacheScope": wire.String(scope)}
 }
 
 // reserve keeps a missing member's names from passing to another, where the same
@@ -98,8 +192,8 @@ func (m *member) entries(k kind, l *listing, owners map[string]*member) []wire.V
 	fault := func(own, format string, args ...any) {
 		faults = append(faults, fmt.Sprintf("the %s %s ", k.noun(), wire.Quote(own))+fmt.Sprintf(format, args...))
 	}
-	kept := make(map[string]wire.Value, len(l.Items))
-	for i, item := range l.Items {
+	kept := make(map[string]wire.Value, len(l.items))
+	for i, item := range l.items {
 		own := l.keys[i]
 		name := m.outerName(k, own)
 		switch reached, _ := m.ownName(k, name); {

@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -151,8 +152,10 @@ func TestFetchesThatOutlastTheirWaitAreBounded(t *testing.T) {
 		hung := newServer("hung", "x")
 		hung.delay = time.Hour
 		r := newRig(t, hung.prefixed())
-		for range 3 * maxOverdue {
-			go r.wantList(tools, "")
+		for i := range 3 * maxOverdue {
+			req := request(wire.MethodListTools, "{}")
+			req.Conversation = strconv.Itoa(i)
+			go r.result(req)
 		}
 		time.Sleep(2 * wait)
 		if n := r.members[0].overdue.Load(); n != maxOverdue {

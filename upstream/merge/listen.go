@@ -2,23 +2,27 @@ package merge
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/internal/fanin"
+	"mcp-gateway/upstream/internal/leased"
 )
 
 // watchEvery is how often a stream looks for members that have returned.
 const watchEvery = time.Second
 
 // listen serves one stream over all members. It outlives any of theirs.
-func (g *Merge) listen(ctx context.Context, req *upstream.Request) *upstream.Reply {
-	ctx, stream := fanin.NewStream(ctx, req.Message.ID)
+func (g *Merge) listen(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	wanted := wire.FilterOf(req.Message)
-	lists := wanted.Intersect(wire.AllLists())
-	return stream.Reply(g.attach(ctx, req, stream, lists, wanted.Resources).Value())
+	// A URI with no known owner is in the filter of every member.
+	return leased.Reply(req, (1+len(g.members))*wanted.Size()+g.askedBytes(req), func() (*upstream.Reply, error) {
+		ctx, stream := fanin.NewStream(ctx, req)
+		return stream.Reply(g.attach(ctx, req, stream, wanted.Intersect(wire.AllLists()), wanted.Resources).Value()), nil
+	})
 }
 
 // HandOver moves the listen streams, now and from now on, to the merge that replaces g.
@@ -46,7 +50,10 @@ func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream 
 	return lists.Union(fanin.Parallel(g.splitFilter(ctx, req, lists, uris), func(s memberFilter) wire.Filter {
 		maxWait, cancel := context.WithTimeout(ctx, s.member.maxWait(discovery))
 		defer cancel()
-		granted, err := fanin.Follow(ctx, s.member.Upstream, req, s.filter, stream.Notify).Await(maxWait)
+		granted, err := fanin.Follow(ctx, s.member.Upstream, req, s.filter, func(m *wire.Message) {
+			s.member.activity.Add(1)
+			stream.Notify(m)
+		}).Await(maxWait)
 		if err != nil && !fanin.IsDeclined(err) {
 			granted = s.filter // the member may yet acknowledge
 		}
@@ -72,11 +79,11 @@ func (g *Merge) splitFilter(ctx context.Context, req *upstream.Request, lists wi
 		owner := a.owner(uri)
 		owned[owner] = append(owned[owner], uri)
 	}
-	for i, m := range g.members {
+	for _, m := range g.members {
 		if filter := lists.Union(wire.Filter{Resources: owned[m]}); !filter.IsEmpty() {
 			parts = append(parts, memberFilter{m, filter})
 		}
-		if unowned := owned[nil]; unowned != nil && a.mayHave(i) {
+		if unowned := owned[nil]; unowned != nil && slices.Contains(a.offering(), m) {
 			parts = append(parts, memberFilter{m, wire.Filter{Resources: unowned}})
 		}
 	}

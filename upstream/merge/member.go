@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
@@ -21,6 +22,8 @@ type member struct {
 	memory  *memory
 	report  *report
 	overdue atomic.Int32 // fetches that run on after their wait
+	// activity counts the member's replies and notifications, after any of which its lists may differ.
+	activity atomic.Uint64
 }
 
 func newMember(settings Member, memory *memory, log *slog.Logger) *member {
@@ -72,6 +75,10 @@ func (m *member) send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	reply, err := m.Upstream.Send(ctx, req)
 	if err == nil {
 		reply.Upstream = cmp.Or(reply.Upstream, m.Name)
+		m.activity.Add(1)
+		if reply.Events != nil {
+			reply.Observe(func(*wire.Message) { m.activity.Add(1) })
+		}
 	}
 	return reply, err
 }

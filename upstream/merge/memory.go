@@ -6,17 +6,20 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/maypok86/otter/v2"
 
 	"mcp-gateway/internal/base/bounded"
+	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
 const (
-	maxIndexes   = 8192
-	maxViews     = 4096
-	maxLateBytes = 64 << 20
+	maxIndexes    = 8192
+	maxViews      = 4096
+	maxLateBytes  = 64 << 20
+	maxIndexBytes = 64 << 20
 )
 
 // memory is what a merge keeps between requests.
@@ -26,6 +29,13 @@ type memory struct {
 	views    bounded.Map[string, *view]
 	// late holds lists that came after their wait, for the client that asked.
 	late bounded.Map[slotKey, *listing]
+
+	// These hold what requests are using: the members' lists, and the arrays that join them.
+	contents pool[*contents]
+	merged   pool[wire.Value]
+
+	mu      sync.Mutex
+	flights map[slotKey]*flight
 }
 
 // source is one list of one member, or its discovery.
@@ -37,17 +47,27 @@ type source struct {
 // slotKey names a source and the callers who get the same answer from it.
 type slotKey struct {
 	source
-	callers [sha256.Size]byte
+	callers digest
 }
 
 func newMemory(personal bool) *memory {
 	return &memory{
 		personal: personal,
-		indexes:  bounded.New(otter.Options[slotKey, *slot]{MaximumSize: maxIndexes}),
-		views:    bounded.New(otter.Options[string, *view]{MaximumSize: maxViews}),
+		indexes: bounded.New(otter.Options[slotKey, *slot]{
+			MaximumWeight: maxIndexBytes,
+			Weigher: func(_ slotKey, s *slot) uint32 {
+				size := maxIndexBytes / maxIndexes
+				if x := s.latest.Load(); x != nil {
+					size = min(max(size, x.size), maxIndexBytes/2) // a heavier one would be evicted at once
+				}
+				return uint32(size)
+			},
+		}),
+		flights: map[slotKey]*flight{},
+		views:   bounded.New(otter.Options[string, *view]{MaximumSize: maxViews}),
 		late: bounded.New(otter.Options[slotKey, *listing]{
 			MaximumWeight: maxLateBytes,
-			Weigher:       func(_ slotKey, l *listing) uint32 { return uint32(min(l.size(), math.MaxInt32)) },
+			Weigher:       func(_ slotKey, l *listing) uint32 { return uint32(min(l.size+256, math.MaxInt32)) },
 		}),
 	}
 }
@@ -65,6 +85,13 @@ func (y *memory) audience(req *upstream.Request) string {
 func (y *memory) slot(s source, req *upstream.Request) *slot {
 	found, _ := y.indexes.ComputeIfAbsent(keyFor(s, req, y.audience(req)), func() (*slot, bool) { return new(slot), false })
 	return found
+}
+
+func (y *memory) setIndex(s source, req *upstream.Request, l *listing) *index {
+	x, slot := &index{l.names, time.Now().Add(l.lifetime)}, y.slot(s, req)
+	slot.latest.Store(x)
+	y.indexes.Set(keyFor(s, req, y.audience(req)), slot) // to have it weighed again
+	return x
 }
 
 func (y *memory) view(req *upstream.Request) *view {

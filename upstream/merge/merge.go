@@ -12,6 +12,7 @@ import (
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/internal/leased"
 )
 
 // Options describe a merge.
@@ -71,6 +72,29 @@ func (g *Merge) Send(ctx context.Context, req *upstream.Request) (*upstream.Repl
 	if !req.IsCall() {
 		return upstream.Accepted(), nil
 	}
+	if req.Method() == wire.MethodListen {
+		return g.listen(ctx, req)
+	}
+	size := g.askedBytes(req)
+	if _, isList := kindOf(req.Method()); !isList && req.Method() != wire.MethodDiscover {
+		// The member gets a copy under its own name, made of another if a tag is taken off.
+		if size = len(req.Message.Raw); size > wire.UncountedBytes && req.Message.Params.Get("requestState") != nil {
+			size *= 2
+		}
+	}
+	return leased.Reply(req, size, func() (*upstream.Reply, error) { return g.dispatch(ctx, req) })
+}
+
+// askedBytes is about the size of the requests that ask every member on req's behalf.
+func (g *Merge) askedBytes(req *upstream.Request) int {
+	m := req.Message
+	if len(m.Meta) <= wire.UncountedBytes {
+		return 0
+	}
+	return 2 * len(g.members) * (len(m.Capabilities) + len(m.Meta.Get(wire.MetaClientInfo)))
+}
+
+func (g *Merge) dispatch(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	switch method := req.Method(); method {
 	case wire.MethodCallTool:
 		return g.use(ctx, req, tools)
@@ -80,8 +104,6 @@ func (g *Merge) Send(ctx context.Context, req *upstream.Request) (*upstream.Repl
 		return g.read(ctx, req)
 	case wire.MethodComplete:
 		return g.complete(ctx, req)
-	case wire.MethodListen:
-		return g.listen(ctx, req), nil
 	case wire.MethodDiscover:
 		return g.discover(ctx, req)
 	default:

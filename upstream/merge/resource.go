@@ -3,50 +3,48 @@ package merge
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
+	"iter"
 	"time"
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
-// resourceMap says where resources are. Its slices follow the order of the members.
+// resourceMap says where resources are. It waits for an index only when it needs it.
 type resourceMap struct {
-	members                     []*member
-	listed, templates, declared []*index
+	listed, templates, declared iter.Seq2[*member, *index]
 }
 
 func (g *Merge) resourceMap(ctx context.Context, req *upstream.Request) *resourceMap {
-	a := &resourceMap{members: g.members}
-	var wg sync.WaitGroup
-	wg.Go(func() { a.templates = indexes(ctx, req, templates, g.members) })
-	wg.Go(func() { a.declared = indexes(ctx, req, discovery, g.members) })
-	a.listed = indexes(ctx, req, resources, g.members)
-	wg.Wait()
-	return a
+	return &resourceMap{indexes(ctx, req, resources, g.members), indexes(ctx, req, templates, g.members), indexes(ctx, req, discovery, g.members)}
 }
 
 // owner returns the first member that lists uri, or else has it as a template, or
 // else has a template that it fits, or nil.
 func (a *resourceMap) owner(uri string) *member {
-	has := func(x *index) bool { return x.has(uri) }
-	i := slices.IndexFunc(a.listed, has)
-	if i < 0 {
-		i = slices.IndexFunc(a.templates, has)
+	for _, exact := range [...]iter.Seq2[*member, *index]{a.listed, a.templates} {
+		for m, x := range exact {
+			if x.has(uri) {
+				return m
+			}
+		}
 	}
-	if i < 0 {
-		i = slices.IndexFunc(a.templates, func(x *index) bool { return x.covers(uri) })
+	for m, x := range a.templates {
+		if x.covers(uri) {
+			return m
+		}
 	}
-	if i < 0 {
-		return nil
-	}
-	return a.members[i]
+	return nil
 }
 
-// mayHave reports whether the member at i could have a resource that it does not list.
-func (a *resourceMap) mayHave(i int) bool {
-	return a.declared[i] == nil || a.declared[i].has("resources")
+// offering returns the members that could have a resource which they do not list.
+func (a *resourceMap) offering() (members []*member) {
+	for m, x := range a.declared {
+		if x == nil || x.has("resources") {
+			members = append(members, m)
+		}
+	}
+	return members
 }
 
 func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
@@ -72,12 +70,10 @@ func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Repl
 // results and ui:// apps need not be. Those that have given no list are asked last.
 func (g *Merge) search(ctx context.Context, req *upstream.Request, a *resourceMap) (*upstream.Reply, error) {
 	var answering, missing []*member
-	for i, m := range g.members {
-		switch {
-		case !a.mayHave(i):
-		case a.listed[i] == nil || g.memory.view(req).isMissing(source{m, resources}):
+	for _, m := range a.offering() {
+		if s := (source{m, resources}); s.known(req) == nil || g.memory.view(req).isMissing(s) {
 			missing = append(missing, m)
-		default:
+		} else {
 			answering = append(answering, m)
 		}
 	}

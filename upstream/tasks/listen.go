@@ -22,9 +22,6 @@ type watched map[string]string
 // of everything else. The client's stream ends when any of them ends.
 func (t *tasks) listen(ctx context.Context, req *upstream.Request, declared bool) (*upstream.Reply, error) {
 	m := req.Message
-	if m.Params.Get("notifications", "taskIds") == nil {
-		return t.Next.Send(ctx, req)
-	}
 	rest := req.WithMessage(wire.Read(m.Raw.Without("params", "notifications", "taskIds")))
 	ids := wire.FilterOf(m).Tasks
 	if len(ids) == 0 {
@@ -38,7 +35,7 @@ func (t *tasks) listen(ctx context.Context, req *upstream.Request, declared bool
 		return nil, err
 	}
 
-	ctx, stream := fanin.NewStream(ctx, m.ID)
+	ctx, stream := fanin.NewStream(ctx, req)
 	agreed, err := t.listenNext(ctx, rest, stream)
 	if err != nil {
 		stream.End(err)

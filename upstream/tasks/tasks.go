@@ -9,6 +9,7 @@ import (
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/internal/leased"
 )
 
 const extension = "io.modelcontextprotocol/tasks"
@@ -60,10 +61,11 @@ func (t *tasks) Send(ctx context.Context, req *upstream.Request) (*upstream.Repl
 		if !declared {
 			return undeclared(m), nil
 		}
-		return t.sendHome(ctx, req)
-	case m.Method == wire.MethodListen:
-		return t.listen(ctx, req, declared)
-	case declared && !wire.IsCacheable(m.Method):
+		return leased.Reply(req, len(m.Raw), func() (*upstream.Reply, error) { return t.sendHome(ctx, req) })
+	case m.Method == wire.MethodListen && m.Params.Get("notifications", "taskIds") != nil:
+		// The ids are held sealed, opened, and in the requests to their homes.
+		return leased.Reply(req, len(m.Raw)+3*wire.FilterOf(m).Size(), func() (*upstream.Reply, error) { return t.listen(ctx, req, declared) })
+	case declared && m.Method != wire.MethodListen && !wire.IsCacheable(m.Method):
 		return t.create(ctx, req)
 	}
 	return t.Next.Send(ctx, req)

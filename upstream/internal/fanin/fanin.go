@@ -14,7 +14,7 @@ var errEnded = errors.New("the upstream ended the listen stream")
 
 // Source is a listen stream that a server has acknowledged.
 type Source struct {
-	// Acknowledgement says what the server agreed to send.
+	// Acknowledgement says what the server agreed to send. Drain lets go of it.
 	Acknowledgement *wire.Message
 
 	reply *upstream.Reply
@@ -61,6 +61,7 @@ func (s *Source) read() (*wire.Message, error) {
 // returns why the source ended.
 func (s *Source) Drain(see func(*wire.Message)) error {
 	defer s.reply.Close()
+	s.Acknowledgement = nil
 	for {
 		m, err := s.read()
 		if err != nil {
@@ -79,19 +80,21 @@ type Stream struct {
 	end      context.CancelCauseFunc
 	id       wire.Value
 	messages chan *wire.Message
+	// lease counts the message that the client is reading, which its source no longer does.
+	lease wire.Lease
 }
 
-// NewStream begins the stream that answers the request with id. The context is
+// NewStream begins the stream that answers req. The context is
 // for its sources, and ends with it.
-func NewStream(ctx context.Context, id wire.Value) (context.Context, *Stream) {
+func NewStream(ctx context.Context, req *upstream.Request) (context.Context, *Stream) {
 	ctx, end := context.WithCancelCause(ctx)
-	return ctx, &Stream{ctx: ctx, end: end, id: id, messages: make(chan *wire.Message)}
+	return ctx, &Stream{ctx: ctx, end: end, id: req.Message.ID, messages: make(chan *wire.Message), lease: wire.Lease{Budget: req.Limits.Budget}}
 }
 
 // Notify waits until the client takes the notification, or the stream ends.
 func (s *Stream) Notify(m *wire.Message) {
 	select {
-	case s.messages <- m.ForSubscription(s.id):
+	case s.messages <- m:
 	case <-s.ctx.Done():
 	}
 }
@@ -109,8 +112,11 @@ func (s *Stream) Reply(filter wire.Value) *upstream.Reply {
 		if first = nil; m != nil {
 			return wire.MessageEvent(m), nil
 		}
+		s.lease.Release()
 		select {
 		case m = <-s.messages:
+			m = m.ForSubscription(s.id)
+			s.lease.Force(len(m.Raw))
 		case <-s.ctx.Done():
 			if cause := context.Cause(s.ctx); !errors.Is(cause, errEnded) {
 				return wire.Event{}, cause
@@ -123,5 +129,6 @@ func (s *Stream) Reply(filter wire.Value) *upstream.Reply {
 		return wire.MessageEvent(m), nil
 	})
 	reply.OnClose(func() { s.end(nil) })
+	reply.OnClose(s.lease.Release)
 	return reply
 }

@@ -35,6 +35,11 @@ func NewAccess(rules []Rule, auth *Authenticator) *Access {
 // Check returns the name of the rule that decides a message, or "" if it needs
 // none. An error is a *wire.Refusal.
 func (a *Access) Check(caller *identity.Caller, m *wire.Message) (rule string, err error) {
+	return a.CheckWithin(nil, caller, m)
+}
+
+// CheckWithin is Check, with what the rules decode of the arguments counted against a budget.
+func (a *Access) CheckWithin(memory *wire.Budget, caller *identity.Caller, m *wire.Message) (rule string, err error) {
 	if m.Kind == wire.Response {
 		return "", nil
 	}
@@ -44,6 +49,7 @@ func (a *Access) Check(caller *identity.Caller, m *wire.Message) (rule string, e
 	}
 	var verdict verdict
 	for _, u := range uses {
+		u.memory = memory
 		if a.judge(caller, u, &verdict); verdict.refusal != nil {
 			return verdict.rule, verdict.refusal
 		}

@@ -2,6 +2,31 @@ package auth
 
 import "mcp-gateway/internal/wire"
 
+// maxEntries bounds a list or a completion that is filtered, since each entry takes memory and time.
+const maxEntries = 100_000
+
+// checkFilterable refuses a message that the filter cannot judge.
+func checkFilterable(m *wire.Message) *wire.Refusal {
+	if key := ambiguousKey(m); key != "" {
+		return wire.ReasonUpstreamFailed.Refuse("the upstream's reply has the key %s twice or in another case, so the access rules cannot be applied to it", wire.Quote(key))
+	}
+	if len(m.Result) < 2*maxEntries { // too short to hold that many
+		return nil
+	}
+	arrays, count := []wire.Value{m.Result.Get("completion", "values")}, 0
+	for _, list := range wire.Lists() {
+		arrays = append(arrays, m.Result.Get(list.Field))
+	}
+	for _, array := range arrays {
+		for range array.Elements() {
+			if count++; count > maxEntries {
+				return wire.ReasonUpstreamFailed.Refuse("the upstream's reply has over %d entries, which is more than the access rules are applied to", maxEntries)
+			}
+		}
+	}
+	return nil
+}
+
 // ambiguousKey returns a key that the filter reads and that a client's parser might
 // read another way, and so see what the filter did not. It returns "" if there is none.
 func ambiguousKey(m *wire.Message) string {
@@ -43,14 +68,4 @@ func ambiguousKeyIn(field string, value wire.Value) string {
 		}
 	}
 	return ""
-}
-
-// refuseAmbiguous returns the error that takes a response's place. Any other message is dropped.
-func refuseAmbiguous(m *wire.Message, key string) *wire.Message {
-	if m.Kind != wire.Response {
-		return nil
-	}
-	_, answer := wire.ReasonUpstreamFailed.Refuse(
-		"the upstream's reply has the key %s twice or in another case, so the access rules cannot be applied to it", wire.Quote(key)).Answer(m.ID)
-	return answer
 }

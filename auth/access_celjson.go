@@ -17,6 +17,8 @@ import (
 const (
 	readBudget = 128 << 20
 	itemCost   = 1 << 10
+	// valueBytes is about what a value takes in memory, beside its text.
+	valueBytes = 128
 )
 
 var errTooCostly = errors.New("it reads more of the request than a condition may")
@@ -28,9 +30,20 @@ func (e *evaluation) spend(cost int) bool {
 	return e.fault == nil
 }
 
+// hold counts a value with this much text against limits.buffered_bytes, some kilobytes at a time.
+func (e *evaluation) hold(textBytes int) bool {
+	const step = 4 << 10
+	if e.uncounted += valueBytes + textBytes*e.condition.textWeight; e.uncounted > step && e.fault == nil {
+		e.fault, e.uncounted = e.decoded.Grow(e.uncounted), 0
+	}
+	return e.fault == nil
+}
+
 // value shows JSON to CEL. Numbers go by value: 42.0 is the integer 42.
 func (e *evaluation) value(text wire.Value, untrusted bool) ref.Val {
 	switch {
+	case text.IsString() && !e.hold(len(text)), !e.hold(0):
+		return types.WrapErr(e.fault)
 	case text.IsNothing():
 		return types.NullValue
 	case text.IsObject():
@@ -113,7 +126,7 @@ func (o *object) all() traits.Mapper {
 	if o.whole == nil {
 		members := map[ref.Val]ref.Val{}
 		for name, text := range o.text.Members() {
-			if !o.run.spend(itemCost + len(text)) {
+			if !o.run.spend(itemCost+len(text)) || !o.run.hold(len(name)) {
 				break
 			}
 			members[types.String(name)] = o.run.value(text, o.untrusted)

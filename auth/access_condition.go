@@ -21,6 +21,8 @@ type Condition struct {
 	program cel.Program
 	// literals are the strings in the expression, any of which may be meant as a key.
 	literals []string
+	// textWeight is the memory that a byte of a string may come to take.
+	textWeight int
 }
 
 // NewCondition compiles an expression, which must give a boolean.
@@ -43,8 +45,11 @@ func NewCondition(source string) (*Condition, error) {
 	if gives := checked.OutputType(); !gives.IsExactType(cel.BoolType) && !gives.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("a condition must be true or false, but this one has the type %s", gives)
 	}
-	c := new(Condition)
-	for _, literal := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.LiteralKind)) {
+	c, tree := &Condition{textWeight: 1}, ast.NavigateAST(checked.NativeRep())
+	for _, call := range ast.MatchDescendants(tree, ast.KindMatcher(ast.CallKind)) {
+		c.textWeight = max(c.textWeight, textWeightOf(call.AsCall().FunctionName()))
+	}
+	for _, literal := range ast.MatchDescendants(tree, ast.KindMatcher(ast.LiteralKind)) {
 		if text, ok := literal.AsLiteral().(types.String); ok {
 			c.literals = append(c.literals, string(text))
 		}
@@ -55,9 +60,22 @@ func NewCondition(source string) (*Condition, error) {
 	return c, nil
 }
 
+// textWeightOf covers the functions that make more of a string than it was. CEL learns a
+// function's cost only after it has run.
+func textWeightOf(function string) int {
+	switch function {
+	case "split": // a string header for each byte
+		return 18
+	case "charAt", "indexOf", "lastIndexOf", "lowerAscii", "upperAscii", "reverse", "substring", "replace", "format", "strings.quote": // a rune for each byte
+		return 6
+	}
+	return 1
+}
+
 // holds is also true where the outcome rests on what u leaves open.
 func (c *Condition) holds(caller *identity.Caller, u use) (bool, error) {
-	e := &evaluation{condition: c, caller: caller, use: u, budget: readBudget}
+	e := &evaluation{condition: c, caller: caller, use: u, budget: readBudget, decoded: wire.Lease{Budget: u.memory}}
+	defer e.decoded.Release()
 	outcome, _, err := c.program.Eval(e)
 	switch {
 	case e.fault != nil:
@@ -80,6 +98,9 @@ type evaluation struct {
 	claims, args *object // made on first use
 
 	budget int
+	// decoded counts the values that were made, but for the uncounted bytes of the latest.
+	decoded   wire.Lease
+	uncounted int
 	// fault denies whatever the outcome, since || and && can swallow an error.
 	fault error
 }

@@ -11,16 +11,20 @@ import (
 
 // Filter returns the edit that fits the reply to a request to its caller, or nil
 // if it needs none. A nil request is a legacy GET, which may resume any reply.
-// The edit puts an error in place of a response that could be read in two ways,
-// and returns nil for another message that the caller must not get.
+// The edit puts an error in place of a response that could be read in two ways or
+// is too long, and returns nil for another message that the caller must not get.
 func (a *Access) Filter(caller *identity.Caller, request *wire.Message) func(*wire.Message) *wire.Message {
 	edit := a.editFor(caller, request)
 	if edit == nil {
 		return nil
 	}
 	return func(m *wire.Message) *wire.Message {
-		if key := ambiguousKey(m); key != "" {
-			return refuseAmbiguous(m, key)
+		if refusal := checkFilterable(m); refusal != nil {
+			if m.Kind != wire.Response {
+				return nil
+			}
+			_, answer := refusal.Answer(m.ID)
+			return answer
 		}
 		if m.Method == wire.NotifyResourceUpdated && !a.mayRead(caller, m.Params.Get("uri").Str()) {
 			return nil // the rules passed the subscribed URI, but this may be a sub-resource
@@ -104,9 +108,14 @@ func listed(list wire.List, name string) use {
 // may not read, since one template can span both sides of a rule.
 func (a *Access) filterCompletion(caller *identity.Caller, params, result wire.Value) wire.Value {
 	template, completing := params.Get("ref", "uri").Str(), params.Get("argument", "name").Str()
-	chosen := map[string]string{}
+	// Only the template's own variables are decoded, however many the request has.
+	variables, chosen := map[string]bool{}, map[string]string{}
+	for part := range strings.SplitSeq(template, "{") {
+		expression, _, _ := strings.Cut(part, "}")
+		variables[strings.Trim(expression, "+/*")] = true
+	}
 	for name, value := range params.Get("context", "arguments").Members() {
-		if strings.Contains(template, name) {
+		if variables[name] {
 			chosen[name] = value.Str()
 		}
 	}

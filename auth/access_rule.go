@@ -71,8 +71,9 @@ func (r *rule) fit(u use, reread bool) (fit, error) {
 	if u.openArgs {
 		return maybe, nil
 	}
-	arguments := match.Match{Args: r.Match.Args}
-	if holds, err := arguments.Holds(&match.Call{Args: u.args}); !holds {
+	arguments, decoded := match.Match{Args: r.Match.Args}, wire.Lease{Budget: u.memory}
+	defer decoded.Release()
+	if holds, err := arguments.Holds(&match.Call{Args: u.args, Lease: &decoded}); !holds {
 		return never, err
 	}
 	return fit, nil
@@ -113,7 +114,7 @@ func (r *rule) admit(caller *identity.Caller, u use) error {
 		return nil
 	}
 	switch holds, err := r.When.holds(caller, u); {
-	case wire.HasReason(err, wire.ReasonAmbiguousKeys):
+	case wire.HasReason(err, wire.ReasonAmbiguousKeys), wire.HasReason(err, wire.ReasonOverloaded):
 		return err
 	case err != nil:
 		// The error may quote an argument, which must stay out of the log.

@@ -16,6 +16,8 @@ const (
 type use struct {
 	method, name string
 	args         wire.Value
+	// memory counts what is decoded of args, and may be nil.
+	memory *wire.Budget
 	// optional means that it needs no rule, and answers only to one that singles
 	// out its method.
 	optional bool

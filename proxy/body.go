@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"errors"
-	"io"
 	"mime"
 	"net/http"
 	"os"
@@ -31,16 +30,17 @@ func (x *exchange) readMessage() error {
 	if err != nil {
 		return err
 	}
-	x.Message, err = wire.Parse(body)
+	if x.Message, err = wire.Parse(body); err == nil && x.Message.Kind == wire.Request {
+		return x.pastLimit
+	}
 	return err
 }
 
 func (x *exchange) readBody() (body []byte, err error) {
 	if length := x.r.ContentLength; length < 0 || length > int64(x.settings.RequestBytes) {
 		body, err = x.lease.ReadAll(x.r.Body, x.settings.RequestBytes)
-	} else if err = x.lease.Grow(int(length)); err == nil {
-		body = make([]byte, length)
-		_, err = io.ReadFull(x.r.Body, body)
+	} else {
+		body, err = x.lease.ReadSized(x.r.Body, int(length))
 	}
 	switch {
 	case err == nil, wire.HasReason(err, wire.ReasonOverloaded):

@@ -19,20 +19,29 @@ type exchange struct {
 	telemetry.Record
 
 	proxy    *Proxy
-	settings *generation
-	endpoint *endpoint
-	listener origin.Listener
-	r        *http.Request
-	peer     netip.Addr
-	ctx      context.Context //nolint:containedctx // it lives exactly as long as the request
-	cancel   context.CancelCauseFunc
+	settings *Settings
+	// generation and endpoint are dropped once a listen or GET stream stands, so that
+	// it keeps no old configuration in memory.
+	generation *generation
+	endpoint   *endpoint
+	listener   origin.Listener
+	r          *http.Request
+	peer       netip.Addr
+	ctx        context.Context //nolint:containedctx // it lives exactly as long as the request
+	cancel     context.CancelCauseFunc
 
-	admitted bool
-	relayed  bool       // it has passed every check, so a failure is the upstream's
-	lease    wire.Lease // holds the body
-	request  upstream.Request
-	call     policy.Call
-	out      responder
+	slot *wire.Slot
+	// own is the caller's load, and nil without limits.per_subject.
+	own *load
+	// pastLimit refuses a request that was admitted past limits.in_flight, if it turns out to be a call.
+	pastLimit error
+
+	inBand  bool       // the endpoint's
+	relayed bool       // it has passed every check, so a failure is the upstream's
+	lease   wire.Lease // holds the body
+	request upstream.Request
+	call    policy.Call
+	out     responder
 	// lists is set for a listen or GET stream.
 	lists *listWatch
 }
@@ -41,7 +50,7 @@ type exchange struct {
 func (x *exchange) serve(w http.ResponseWriter, path string, handle func(*exchange) error) {
 	x.Record = telemetry.Record{Start: time.Now(), Verb: x.r.Method, Endpoint: path, Header: x.r.Header, Client: x.clientAddress()}
 	x.ctx, x.cancel = context.WithCancelCause(x.r.Context())
-	x.lease.Budget = &x.proxy.budget
+	x.lease.Budget = &x.proxy.load.budget
 	x.out = responder{x: x, w: w}
 	defer x.finish()
 
@@ -61,63 +70,48 @@ func (x *exchange) serve(w http.ResponseWriter, path string, handle func(*exchan
 // fail tells the client why, in whatever form the reply has taken so far.
 func (x *exchange) fail(err error) {
 	// net/http ends the context when a read times out, though the client is still there.
-	if x.ctx.Err() != nil && !wire.HasReason(err, wire.ReasonIncompleteBody) {
+	interrupted := x.ctx.Err() != nil && !wire.HasReason(err, wire.ReasonIncompleteBody)
+	if interrupted {
 		err = context.Cause(x.ctx)
 	}
 	if isDisconnect(err) {
 		x.Disconnected = true
+		x.holdAbandoned()
 		x.out.claim() // or a client that closed only its sending side would get an empty 200
 		x.out.abortIfBroken()
 		return
 	}
-	x.Refusal = wire.AsRefusal(err)
+	if x.Refusal = wire.AsRefusal(err); x.mayHaveRun(x.Refusal, interrupted) {
+		x.Refusal = x.Refusal.AfterSending()
+	}
 	x.out.sendRefusal(x.Refusal)
+}
+
+// mayHaveRun reports whether a server may have acted on a call that must not be sent twice.
+func (x *exchange) mayHaveRun(refusal *wire.Refusal, interrupted bool) bool {
+	if !x.relayed || !x.request.IsCall() || isRepeatable(x.request.Method()) || refusal.Unsent {
+		return false
+	}
+	// Before the reply begins, other reasons come from checks of ids, state and credentials, which precede sending.
+	return interrupted || !x.FirstByte.IsZero() || refusal.Reason.IsFailure() || refusal.Reason == wire.ReasonOverloaded
+}
+
+// isRepeatable covers the methods that do no more when sent twice.
+func isRepeatable(method string) bool {
+	switch method {
+	case wire.MethodInitialize, wire.MethodPing, wire.MethodSetLevel, wire.MethodComplete,
+		wire.MethodListen, wire.MethodSubscribe, wire.MethodUnsubscribe, wire.MethodGetTask:
+		return true
+	}
+	return wire.IsRead(method)
 }
 
 func (x *exchange) finish() {
 	x.out.close()
 	x.cancel(nil)
 	x.lease.Release()
-	if x.Standing {
-		x.proxy.standing.Add(-1)
-	} else {
-		x.leaveCalls()
-	}
+	x.leave()
 	x.proxy.telemetry.Finish(&x.Record)
-}
-
-// admit counts the request as in flight, before its body takes any memory.
-func (x *exchange) admit() error {
-	x.admitted = true
-	if most := x.settings.InFlight; x.proxy.inFlight.Add(1) > int64(most) {
-		return overloaded("%d requests are in flight already (limits.in_flight)", most)
-	}
-	return nil
-}
-
-// stand moves a listen or GET stream from the count of calls to its own.
-func (x *exchange) stand() error {
-	x.leaveCalls()
-	x.Standing, x.lists = true, newListWatch(x)
-	if most := x.settings.OpenStreams; x.proxy.standing.Add(1) > int64(most) {
-		return overloaded("%d streams are open already (limits.open_streams)", most)
-	}
-	return nil
-}
-
-func (x *exchange) leaveCalls() {
-	x.settings.leave()
-	if x.admitted {
-		x.proxy.inFlight.Add(-1)
-	}
-}
-
-func (x *exchange) limits() wire.Limits {
-	return wire.Limits{MessageBytes: x.settings.MessageBytes, Budget: x.lease.Budget}
-}
-
-func overloaded(format string, limit int) error {
-	return wire.ReasonOverloaded.Refuse(format, limit).WithHeader("Retry-After", "1")
 }
 
 // requestID returns the id to answer with, if there is a request and it could be read.
@@ -133,44 +127,4 @@ func (e *Endpoint) identify(ctx context.Context, header http.Header, listener or
 		return new(identity.Caller), nil
 	}
 	return e.Auth.Authenticate(ctx, header)
-}
-
-// describe serves the endpoint's protected-resource metadata, which is public.
-func (x *exchange) describe() error {
-	metadata := x.endpoint.Auth.Metadata()
-	if metadata == nil {
-		return wire.ReasonNoEndpoint.Refuse("this endpoint has no OAuth metadata, because it trusts no issuer (auth.issuers)")
-	}
-	if x.Verb != http.MethodGet && x.Verb != http.MethodHead {
-		return wire.ReasonMethodNotAllowed.Refuse("metadata is read with GET").WithHeader("Allow", "GET, HEAD")
-	}
-	return x.out.sendMessage(upstream.Answered(&wire.Message{Raw: metadata}))
-}
-
-func (x *exchange) notFound() error {
-	return wire.ReasonNoEndpoint.Refuse("no endpoint has the path %s (endpoints)", wire.Quote(x.r.URL.Path))
-}
-
-func (x *exchange) unknownVerb() error {
-	return wire.ReasonMethodNotAllowed.Refuse("the HTTP method %s is not part of MCP", wire.Quote(x.Verb)).WithHeader("Allow", "POST, GET, DELETE")
-}
-
-// mounted serves a request with one of Settings.Handlers.
-func (x *exchange) mounted(handler http.Handler) error {
-	if err := x.admit(); err != nil {
-		return err
-	}
-	x.Status = http.StatusOK
-	handler.ServeHTTP(statusRecorder{x.out.w, &x.Status}, x.r)
-	return nil
-}
-
-type statusRecorder struct {
-	http.ResponseWriter
-	status *int
-}
-
-func (w statusRecorder) WriteHeader(status int) {
-	*w.status = status
-	w.ResponseWriter.WriteHeader(status)
 }

@@ -6,12 +6,13 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/origin"
 )
 
 func TestAMountedHandlerIsBehindTheHostCheck(t *testing.T) {
-	recorder, err := telemetry.New(t.Context(), telemetry.Options{Log: slog.New(slog.DiscardHandler)})
+	recorder, err := telemetry.New(t.Context(), telemetry.Options{Log: slog.New(slog.DiscardHandler), Status: func() (s status.Gateway) { return s }})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -41,9 +41,9 @@ func (x *exchange) formOfFailure(fromUpstream bool) errorForm {
 	switch {
 	case !x.request.IsCall(): // it was not read, or has no id to answer
 		return withStatus
-	case x.endpoint.InBand:
+	case x.inBand:
 		return inBand
-	case fromUpstream && !x.request.Modern && x.endpoint.Backends[x.Upstream].IsMerge:
+	case fromUpstream && !x.request.Modern && !x.Standing && x.endpoint.Backends[x.Upstream].IsMerge:
 		return withOK // one member's failure must not end the session with all the others
 	}
 	return withStatus

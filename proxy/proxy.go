@@ -6,12 +6,10 @@ package proxy
 import (
 	"net/http"
 	"net/netip"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-chi/chi/v5"
+	"weak"
 
 	"mcp-gateway/auth"
 	"mcp-gateway/internal/base/refresh"
@@ -25,9 +23,6 @@ import (
 	"mcp-gateway/routing"
 	"mcp-gateway/upstream"
 )
-
-// metadataPath comes before an endpoint's path, by RFC 9728.
-const metadataPath = "/.well-known/oauth-protected-resource"
 
 // Settings are everything that a reload can change. They are not changed once
 // they are in force.
@@ -46,6 +41,8 @@ type Settings struct {
 
 	RequestBytes, MessageBytes int
 	InFlight, OpenStreams      int
+	// PerSubject is the percentage of InFlight, OpenStreams and the Budget that one subject may use. Zero means all.
+	PerSubject int
 }
 
 // Endpoint is one path, with its rules and the upstreams that they lead to.
@@ -95,17 +92,17 @@ type Backend struct {
 type Proxy struct {
 	telemetry *telemetry.Telemetry
 	current   atomic.Pointer[generation]
-	budget    wire.Budget
-	// inFlight counts calls, and standing the listen and GET streams.
-	inFlight, standing atomic.Int64
-	streams            streams
+	load      load
+	subjects  subjects
+	streams   streams
 }
 
 // generation is one Settings in force.
 type generation struct {
-	Settings
+	// settings lack the endpoints and the handlers, since an open stream keeps them.
+	settings  *Settings
 	endpoints map[string]*endpoint
-	routers   [origin.Local + 1]http.Handler
+	router    router
 	// users counts the calls, and one more until the generation is drained. At zero, idle is closed.
 	users atomic.Int64
 	idle  chan struct{}
@@ -129,21 +126,19 @@ func (g *generation) leave() {
 
 // New makes a proxy. It needs an Update before it serves.
 func New(t *telemetry.Telemetry) *Proxy {
-	return &Proxy{telemetry: t, streams: streams{open: map[*exchange]struct{}{}}}
+	return &Proxy{telemetry: t, subjects: subjects{loads: map[string]weak.Pointer[load]{}}, streams: streams{open: map[*exchange]struct{}{}}}
 }
 
 // Update puts settings in force, ends the streams whose callers have lost access, and
 // tells those whose lists have changed. The function that it returns waits for the
 // calls, but not the standing streams, that began under the settings before.
 func (p *Proxy) Update(settings Settings) (drain func()) {
-	g := &generation{Settings: settings, endpoints: map[string]*endpoint{}, idle: make(chan struct{})}
+	g := &generation{settings: &settings, router: newRouter(settings), endpoints: map[string]*endpoint{}, idle: make(chan struct{})}
 	g.users.Store(1)
 	for path, e := range settings.Endpoints {
 		g.endpoints[path] = newEndpoint(e)
 	}
-	for listener := range g.routers {
-		g.routers[listener] = p.router(g, origin.Listener(listener))
-	}
+	settings.Endpoints, settings.Handlers = nil, nil
 	old := p.current.Swap(g)
 	if old == nil {
 		return func() {}
@@ -158,43 +153,18 @@ func (p *Proxy) Update(settings Settings) (drain func()) {
 }
 
 // Budget bounds the bytes that all requests hold together. Its limit is the caller's to set.
-func (p *Proxy) Budget() *wire.Budget { return &p.budget }
+func (p *Proxy) Budget() *wire.Budget { return &p.load.budget }
 
 // Handler serves the requests of one kind of listener.
 func (p *Proxy) Handler(listener origin.Listener) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p.current.Load().routers[listener].ServeHTTP(w, r)
+		g := p.current.Load()
+		for !g.enter() { // it was replaced a moment ago
+			g = p.current.Load()
+		}
+		to := g.router.find(r)
+		x := &exchange{proxy: p, generation: g, settings: g.settings, endpoint: g.endpoints[to.endpoint], listener: listener, r: r, peer: peerOf(r)}
+		x.inBand = x.endpoint != nil && x.endpoint.InBand
+		x.serve(w, to.endpoint, to.serve)
 	})
-}
-
-// router sends every path, known or not, through an exchange, so that each
-// meets the Host and Origin checks and ends in the log.
-func (p *Proxy) router(g *generation, listener origin.Listener) http.Handler {
-	handle := func(path string, serve func(*exchange) error) http.HandlerFunc {
-		endpoint := g.endpoints[path]
-		return func(w http.ResponseWriter, r *http.Request) {
-			if !g.enter() { // g was replaced a moment ago
-				p.Handler(listener).ServeHTTP(w, r)
-				return
-			}
-			x := &exchange{proxy: p, settings: g, listener: listener, endpoint: endpoint, r: r, peer: peerOf(r)}
-			x.serve(w, path, serve)
-		}
-	}
-	router := chi.NewRouter()
-	for pattern, handler := range g.Handlers {
-		router.Handle(pattern, handle("", func(x *exchange) error { return x.mounted(handler) }))
-	}
-	for path := range g.Endpoints {
-		for _, suffix := range [...]string{"/", ""} {
-			pattern := strings.TrimSuffix(path, "/") + suffix
-			router.Handle(metadataPath+pattern, handle(path, (*exchange).describe))
-			if pattern != "" {
-				router.Handle(pattern, handle(path, (*exchange).run))
-			}
-		}
-	}
-	router.NotFound(handle("", (*exchange).notFound))
-	router.MethodNotAllowed(handle("", (*exchange).unknownVerb))
-	return router
 }

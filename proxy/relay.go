@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"mcp-gateway/internal/policy"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -51,7 +52,9 @@ func (x *exchange) relay() error {
 }
 
 func (x *exchange) relayEvents(reply *upstream.Reply) error {
-	x.sealEventIDs(reply)
+	if x.sealEventIDs(reply); x.Standing {
+		x.endpoint, x.call = nil, policy.Call{}
+	}
 	x.out.beginEvents(reply.Header)
 	if x.lists != nil {
 		x.lists.setOpen(x.Verb == http.MethodGet)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -100,7 +101,7 @@ func (o *responder) begin(header http.Header) {
 func (o *responder) sendEvent(event wire.Event) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.flush(event.AppendTo(nil))
+	return o.flushEvent(event)
 }
 
 // interject is sendEvent for another goroutine than the handler's, which may have returned.
@@ -108,7 +109,7 @@ func (o *responder) interject(event wire.Event) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.state == streaming {
-		_ = o.flush(event.AppendTo(nil)) // a failure has cancelled the exchange
+		_ = o.flushEvent(event) // a failure has cancelled the exchange
 	}
 }
 
@@ -222,6 +223,33 @@ func (o *responder) Write(data []byte) (written int, err error) {
 		}
 	}
 	return written, nil
+}
+
+// flushEvent writes a large event in pieces, so that a slow reader holds no second copy of it.
+func (o *responder) flushEvent(event wire.Event) error {
+	const pieceBytes = 16 << 10
+	var data []byte
+	if event.Message != nil {
+		data = event.Message.Raw
+	}
+	if len(event.Fields)+len(data) <= pieceBytes {
+		return o.flush(event.AppendTo(nil))
+	}
+	if _, err := o.Write(event.Fields); err != nil {
+		return err
+	}
+	if event.Message == nil {
+		return o.flush([]byte("\n"))
+	}
+	out := []byte("data: ")
+	for piece := range slices.Chunk(data, pieceBytes) {
+		out = wire.AppendOneLine(out, piece)
+		if _, err := o.Write(out); err != nil {
+			return err
+		}
+		out = out[:0]
+	}
+	return o.flush(append(out, "\n\n"...))
 }
 
 func (o *responder) flush(data []byte) error {

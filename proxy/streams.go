@@ -27,7 +27,7 @@ func (s *streams) add(x *exchange) {
 	if s.closing && x.Standing {
 		x.cancel(shuttingDown())
 	}
-	if g := x.proxy.current.Load(); g != x.settings { // it missed the reload's own round
+	if g := x.proxy.current.Load(); g.settings != x.settings { // it missed the reload's own round
 		go recheck(g, x)
 	}
 }
@@ -85,7 +85,7 @@ func recheck(g *generation, open ...*exchange) {
 	for x, caller := range callers {
 		comparing.Go(func() error {
 			x.lists.update(ctx, g, caller)
-			if _, served := g.Endpoints[x.Endpoint].Backends[x.Upstream]; !served {
+			if _, served := g.endpoints[x.Endpoint].Backends[x.Upstream]; !served {
 				x.cancel(wire.ReasonShuttingDown.Refuse("the endpoint no longer leads to this stream's upstream"))
 			}
 			return nil
@@ -96,11 +96,11 @@ func recheck(g *generation, open ...*exchange) {
 
 // checkAgain returns who the stream's caller is under g.
 func (x *exchange) checkAgain(g *generation) (*identity.Caller, error) {
-	endpoint := g.Endpoints[x.Endpoint]
+	endpoint := g.endpoints[x.Endpoint]
 	if endpoint == nil {
 		return nil, wire.ReasonNoEndpoint.Refuse("the endpoint %s has been removed", x.Endpoint)
 	}
-	if err := g.Origin.Check(map[string][]string{}, x.r, x.listener); err != nil {
+	if err := g.settings.Origin.Check(map[string][]string{}, x.r, x.listener); err != nil {
 		return nil, err
 	}
 	// A call may outlast its token, and a provider's outage takes no access away.

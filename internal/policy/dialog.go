@@ -27,7 +27,7 @@ func (c *Call) ask(ctx context.Context, next func(*Call, context.Context) (*upst
 		return next(c, ctx)
 	}
 	if c.Request.Modern {
-		question, err := dialog.Round(ctx, c, c.Request.Message)
+		question, err := c.round(ctx, c.Request.Message)
 		switch {
 		case err != nil:
 			return nil, err
@@ -40,7 +40,7 @@ func (c *Call) ask(ctx context.Context, next func(*Call, context.Context) (*upst
 	// Only the dialog is translated, so the call itself stays in the client's own session.
 	b := bridge.New(bridge.Options{Era: "modern", Store: dialog.Sessions})
 	b.Use(upstream.Func(func(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-		question, err := dialog.Round(ctx, c, req.Message)
+		question, err := c.round(ctx, req.Message)
 		if err != nil {
 			return nil, err
 		}
@@ -54,6 +54,14 @@ func (c *Call) ask(ctx context.Context, next func(*Call, context.Context) (*upst
 	reply := chain(questions, func() (*upstream.Reply, error) { return next(c, ctx) })
 	reply.OnClose(b.Close)
 	return reply, nil
+}
+
+func (c *Call) round(ctx context.Context, m *wire.Message) (wire.Value, error) {
+	question, err := c.Policy.Dialog.Round(ctx, c, m)
+	if err != nil {
+		return nil, wire.AsRefusal(err).BeforeSending()
+	}
+	return question, nil
 }
 
 // chain streams first and, in place of its result, the reply that second gives.

@@ -16,18 +16,31 @@ func (c *Call) inspect(reply *upstream.Reply) error {
 	// session can have any result sent in reply to another request.
 	mixed := req.Message == nil || req.Session != nil && (reply.Large == nil || req.Session.ID != "")
 	filter := access.Filter(req.Caller, req.Message)
-	if filter == nil && mixed {
+	expected := filter != nil // that the result needs an edit
+	if !expected && mixed {
 		filter = access.Filter(req.Caller, nil)
 	}
 	if filter == nil {
 		return nil
 	}
 	asked := req.Method() == wire.MethodComplete
+	copies := &wire.Lease{Budget: req.Limits.Budget}
+	reply.OnClose(copies.Release)
 	return editReply(reply, func(m *wire.Message) (*wire.Message, error) {
 		if !asked && m.Result.Get("completion", "values") != nil {
 			return nil, wire.ReasonUpstreamFailed.Refuse("the access rules cannot judge a completion apart from its request: ask for it again")
 		}
-		return filter(m), nil
+		copies.Release() // the message before has been sent
+		if expected && req.Message != nil {
+			if err := copies.GrowIfLarge(2 * len(m.Result)); err != nil { // an edit holds two copies at its peak
+				return nil, err
+			}
+		}
+		edited := filter(m)
+		if copies.Release(); edited == m || edited == nil {
+			return edited, nil
+		}
+		return edited, copies.GrowIfLarge(len(edited.Raw))
 	})
 }
 

@@ -3,7 +3,6 @@ package policy
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"mcp-gateway/internal/peer/catalog"
@@ -29,7 +28,7 @@ func (c *Call) checkParams(ctx context.Context) (err error) {
 	}
 	c.params.began = time.Now()
 	tool, unavailable := c.findTool(ctx, (*catalog.Catalog).Find)
-	if !tool.Listed && unavailable == nil && c.mirrorsParams() && c.needsBindings() {
+	if !tool.Listed && unavailable == nil && c.needsBindings() {
 		// The tool may be new, and an older list would send the call to the wrong region.
 		tool, unavailable = c.findTool(ctx, (*catalog.Catalog).Await)
 	}
@@ -72,21 +71,11 @@ func (c *Call) findTool(ctx context.Context, find lookup) (found catalog.Tool, e
 	return found, nil
 }
 
-func (c *Call) mirrorsParams() bool {
-	for name := range c.Request.Header {
-		if strings.HasPrefix(name, wire.HeaderParamPrefix) {
-			return true
-		}
-	}
-	return false
-}
-
 // needsBindings reports whether the call's route or its rate limits depend on the annotations.
 func (c *Call) needsBindings() bool {
-	unbound := c.match
-	unbound.BindingsErr = errNoBindings
-	_, err := c.Policy.Routes.Choose(&unbound)
-	return errors.Is(err, errNoBindings) || c.Policy.RateLimits != nil && c.Policy.RateLimits.ReadsParams(&unbound)
+	c.match.BindingsErr = errNoBindings
+	_, err := c.Policy.Routes.Choose(&c.match)
+	return errors.Is(err, errNoBindings) || c.Policy.RateLimits != nil && c.Policy.RateLimits.ReadsParams(&c.match)
 }
 
 // checkHeaders returns the tool as the named upstream last listed it: on a mismatch
@@ -96,7 +85,7 @@ func (c *Call) checkHeaders(ctx context.Context, name string, tool catalog.Tool)
 	if !c.Request.Modern || c.edited || tool.Bindings.Equal(c.params.passed) {
 		return tool, nil
 	}
-	mismatch := tool.Bindings.Check(c.match.Args, c.Request.Header)
+	mismatch := c.compare(tool)
 	if mismatch == nil {
 		c.params.passed = tool.Bindings
 	}
@@ -108,5 +97,13 @@ func (c *Call) checkHeaders(ctx context.Context, name string, tool catalog.Tool)
 	if err != nil || !newer.Listed {
 		return tool, mismatch
 	}
-	return newer, newer.Bindings.Check(c.match.Args, c.Request.Header)
+	return newer, c.compare(newer)
+}
+
+// compare counts the arguments that it decodes.
+func (c *Call) compare(tool catalog.Tool) error {
+	if err := c.lease.GrowIfLarge(tool.MirroredBytes(c.match.Args)); err != nil {
+		return err
+	}
+	return tool.Bindings.Check(c.match.Args, c.Request.Header)
 }

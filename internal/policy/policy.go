@@ -45,6 +45,8 @@ type Call struct {
 	match  match.Call
 	params paramCheck
 	edited bool
+	// lease counts what the phases of Admit decode of the arguments.
+	lease wire.Lease
 }
 
 // Send implements upstream.Upstream. Whoever has work to do between the two halves,
@@ -59,6 +61,7 @@ func (p *Policy) Send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 
 // Admit runs the phases that can refuse a call before any server has it.
 func (c *Call) Admit(ctx context.Context) error {
+	defer c.dropDecoded()
 	for _, phase := range [...]func(*Call, context.Context) error{
 		(*Call).resolve,
 		(*Call).authorize,
@@ -94,12 +97,18 @@ func (c *Call) Edit(m *wire.Message) { c.Request, c.edited = c.Request.WithMessa
 // resolve settles the method, the name and the arguments that the later phases judge.
 func (c *Call) resolve(context.Context) error {
 	c.match, c.params = match.CallOf(c.Request.Message), paramCheck{}
+	c.lease.Budget, c.match.Lease = c.Request.Limits.Budget, &c.lease
 	return nil
+}
+
+func (c *Call) dropDecoded() {
+	c.match = match.Call{}
+	c.lease.Release()
 }
 
 func (c *Call) authorize(context.Context) (err error) {
 	if c.Policy.Access != nil && c.Request.Message != nil {
-		c.Rule, err = c.Policy.Access.Check(c.Request.Caller, c.Request.Message)
+		c.Rule, err = c.Policy.Access.CheckWithin(c.lease.Budget, c.Request.Caller, c.Request.Message)
 	}
 	return err
 }

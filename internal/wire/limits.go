@@ -21,11 +21,16 @@ func (l Limits) TooLarge() error {
 }
 
 // Budget bounds the bytes that all requests hold together. Nil has no bound.
-type Budget struct{ limit, used, dropped atomic.Int64 }
+type Budget struct {
+	// Whole is set on one subject's share. What the share holds counts there too.
+	Whole *Budget
+
+	limit, used, dropped atomic.Int64
+}
 
 // Drop counts a message that was lost for want of room.
 func (b *Budget) Drop() {
-	if b != nil {
+	for ; b != nil; b = b.Whole {
 		b.dropped.Add(1)
 	}
 }
@@ -36,6 +41,23 @@ func (b *Budget) Dropped() int64 { return b.dropped.Load() }
 // SetLimit changes the bound. What is held already stays.
 func (b *Budget) SetLimit(bytes int64) { b.limit.Store(bytes) }
 
+// Limit returns the bound.
+func (b *Budget) Limit() int64 { return b.limit.Load() }
+
+// check refuses if the budget is exceeded, or would be with more bytes.
+func (b *Budget) check(more int) error {
+	for ; b != nil; b = b.Whole {
+		switch limit := b.limit.Load(); {
+		case b.used.Load()+int64(more) <= limit:
+		case b.Whole != nil:
+			return Overloaded("this subject holds as many bytes as it may, %d, its share of limits.buffered_bytes (limits.per_subject)", limit)
+		default:
+			return Overloaded("the gateway holds as many bytes as it may, %d (limits.buffered_bytes)", limit)
+		}
+	}
+	return nil
+}
+
 // Lease is one holder's share of a Budget. It is not safe for concurrent use.
 type Lease struct {
 	Budget *Budget
@@ -44,18 +66,32 @@ type Lease struct {
 
 // Grow takes n more bytes, or refuses at once.
 func (l *Lease) Grow(n int) error {
-	if l.Force(n); l.Budget == nil || l.Budget.used.Load() <= l.Budget.limit.Load() {
+	// The first check keeps a request that cannot fit from crowding out others, even for a moment.
+	if err := l.Budget.check(n); err != nil {
+		return err
+	}
+	l.Force(n)
+	err := l.Budget.check(0)
+	if err != nil {
+		l.Shrink(n)
+	}
+	return err
+}
+
+// GrowIfLarge is Grow for a passing copy. A small one is part of a call's fixed cost, which
+// limits.in_flight bounds. A nil lease counts nothing.
+func (l *Lease) GrowIfLarge(n int) error {
+	if l == nil || n <= 4<<10 {
 		return nil
 	}
-	l.Shrink(n)
-	return ReasonOverloaded.Refuse("the gateway holds as many bytes as it may, %d (limits.buffered_bytes)", l.Budget.limit.Load()).
-		WithHeader("Retry-After", "1")
+	return l.Grow(n)
 }
 
 // Force counts n bytes that are in memory already, and must not be lost.
 func (l *Lease) Force(n int) {
-	if l.held += int64(n); l.Budget != nil && n != 0 {
-		l.Budget.used.Add(int64(n))
+	l.held += int64(n)
+	for b := l.Budget; b != nil && n != 0; b = b.Whole {
+		b.used.Add(int64(n))
 	}
 }
 
@@ -77,6 +113,27 @@ func (l *Lease) ReadAll(r io.Reader, limit int) ([]byte, error) {
 	if len(data) > limit {
 		return nil, ErrOverLimit
 	}
+	return data, err
+}
+
+// ReadSized reads the length bytes that r has announced, on the lease. They count as they arrive,
+// so that an announcement holds nothing. After a quarter they count in full, and get one slice.
+func (l *Lease) ReadSized(r io.Reader, length int) (data []byte, err error) {
+	const takenOnTrust = 2 << 10
+	var head []byte
+	if length > takenOnTrust {
+		if err := l.Budget.check(length); err != nil {
+			return nil, err
+		}
+		if head, err = io.ReadAll(leasedReader{io.LimitReader(r, int64(length/4)), l}); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.Grow(length - len(head)); err != nil {
+		return nil, err
+	}
+	data = make([]byte, length)
+	_, err = io.ReadFull(r, data[copy(data, head):])
 	return data, err
 }
 

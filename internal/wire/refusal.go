@@ -59,6 +59,11 @@ func (r Reason) NeedsStatus() bool {
 	}
 }
 
+// IsFailure tells a request that went wrong from one that the gateway stopped.
+func (r Reason) IsFailure() bool {
+	return r == ReasonUpstreamFailed || r == ReasonUpstreamUnavailable || r == ReasonUpstreamTimeout || r == ReasonShuttingDown
+}
+
 // Verdict is how a refusal looks on the wire.
 type Verdict struct{ Status, Code int }
 
@@ -127,6 +132,11 @@ func (r Reason) Refuse(format string, args ...any) *Refusal {
 	return &Refusal{Reason: r, Text: fmt.Sprintf(format, args...)}
 }
 
+// Overloaded makes the refusal for a load limit.
+func Overloaded(format string, args ...any) *Refusal {
+	return ReasonOverloaded.Refuse(format, args...).WithHeader("Retry-After", "1")
+}
+
 // Because sets the cause.
 func (r *Refusal) Because(cause error) *Refusal {
 	r.Cause = cause
@@ -152,6 +162,17 @@ func (r *Refusal) WithHeader(name, value string) *Refusal {
 func (r *Refusal) BeforeSending() *Refusal {
 	r.Unsent = true
 	return r
+}
+
+// AfterSending returns the refusal as it is told for a call that a server may have acted
+// on: as a failure that says so, with no header that invites a second try.
+func (r *Refusal) AfterSending() *Refusal {
+	told := *r
+	told.Text, told.Header = "the call may have run, but "+r.Text, nil
+	if !r.Reason.IsFailure() {
+		told.Reason = ReasonUpstreamFailed
+	}
+	return &told
 }
 
 func (r *Refusal) Error() string {

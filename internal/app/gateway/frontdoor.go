@@ -19,10 +19,11 @@ import (
 func (a *assembly) frontDoor() (proxy.Settings, error) {
 	c := a.config
 	settings := proxy.Settings{
-		Endpoints: map[string]*proxy.Endpoint{}, Origin: &c.Origin.Policy, TrustedProxies: c.TrustedProxies, Keys: a.keys,
+		Endpoints: map[string]*proxy.Endpoint{}, TrustedProxies: c.TrustedProxies, Keys: a.keys,
+		Origin:    new(c.Origin.Policy), // a copy, or each open stream would keep all of c in memory
 		KeepAlive: c.Streams.KeepAlive, WriteTimeout: c.Streams.WriteTimeout,
 		RequestBytes: int(c.Limits.RequestBytes), MessageBytes: int(c.Limits.MessageBytes),
-		InFlight: c.Limits.InFlight, OpenStreams: c.Limits.OpenStreams,
+		InFlight: c.Limits.InFlight, OpenStreams: c.Limits.OpenStreams, PerSubject: int(c.Limits.PerSubject),
 	}
 	for path, e := range c.Endpoints {
 		authenticator, err := a.authenticator(path, e.Auth)

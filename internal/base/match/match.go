@@ -59,6 +59,8 @@ type Call struct {
 	// BindingsErr refuses the call at a match that needs them.
 	Bindings    wire.Bindings
 	BindingsErr error
+	// Lease, if set, counts the text of the arguments that are read.
+	Lease *wire.Lease
 
 	read []argument
 }
@@ -121,6 +123,9 @@ func (c *Call) Read(field *Field) (text string, present bool, err error) {
 		}
 	}
 	value, err := c.Args.Lookup(path...)
+	if err == nil && !value.IsObject() && !value.IsArray() {
+		err = c.Lease.GrowIfLarge(len(value))
+	}
 	if err != nil {
 		return "", false, err
 	}

@@ -29,25 +29,20 @@ type Tool struct {
 	LeftOut bool
 }
 
-// maxLeftOut bounds the annotated tools that are kept though the latest list lacks them.
-const maxLeftOut = 10_000
-
-type tools map[string]Tool
-
 // Catalog holds one upstream's tools.
 type Catalog struct {
-	lists    *refresh.PerCaller[tools]
+	lists    lists
 	expiries atomic.Uint64
 }
 
 // New makes an empty catalog. A personal upstream knows who is calling, and may
 // list other tools for each.
-func New(personal bool) *Catalog { return &Catalog{lists: refresh.NewPerCaller[tools](personal)} }
+func New(personal bool) *Catalog { return &Catalog{lists: newLists(personal)} }
 
 // Find looks up the tool that req calls, asking via if it has to. began is when
 // req arrived: an unknown name is looked for again in a newer list than that.
 func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
-	listed, err := c.lists.For(req.Caller).Get(ctx, listWait, c.fetch(via, req))
+	listed, err := c.lists.of(req.Caller).Get(ctx, listWait, c.fetch(via, req))
 	if tool := listed[req.Message.Name]; tool.Listed || err != nil {
 		return tool, err
 	}
@@ -56,14 +51,14 @@ func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream
 
 // Recheck is Find for a caller with reason to doubt what it was told.
 func (c *Catalog) Recheck(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
-	listed, err := c.lists.For(req.Caller).Renew(ctx, listWait, began, c.fetch(via, req))
+	listed, err := c.lists.of(req.Caller).Renew(ctx, listWait, began, c.fetch(via, req))
 	return listed[req.Message.Name], err
 }
 
 // Await is Recheck for a caller that would rather wait its turn than go on with an older list.
 func (c *Catalog) Await(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
 	select {
-	case <-time.After(c.lists.For(req.Caller).RenewableIn(began)):
+	case <-time.After(c.lists.of(req.Caller).RenewableIn(began)):
 		return c.Recheck(ctx, via, req, began)
 	case <-ctx.Done():
 		return Tool{}, context.Cause(ctx)
@@ -73,12 +68,12 @@ func (c *Catalog) Await(ctx context.Context, via upstream.Upstream, req *upstrea
 // Expire has the caller's next lookup list the tools again.
 func (c *Catalog) Expire(caller *identity.Caller) {
 	c.expiries.Add(1)
-	c.lists.For(caller).Expire()
+	c.lists.of(caller).Expire()
 }
 
 // Names returns the tools last listed, unless they are each caller's own.
 func (c *Catalog) Names() []string {
-	known := c.lists.Shared()
+	known, _ := c.lists.shared.Peek()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return known[name].LeftOut })
 }
 
@@ -118,23 +113,7 @@ func (c *Catalog) fetch(via upstream.Upstream, req *upstream.Request) refresh.Fe
 		if err != nil {
 			return nil, 0, err
 		}
-		return c.toolsOf(req.Caller, listing), listing.Lifetime(), nil
+		known, err := c.lists.index(req.Caller, slices.Values(listing.Items))
+		return known, listing.Lifetime(), err
 	}
-}
-
-// toolsOf keeps the annotations of a tool that this list leaves out. A server may list
-// less for one caller's headers or capabilities, which must not unbind it for the others.
-func (c *Catalog) toolsOf(caller *identity.Caller, listing upstream.Listing) tools {
-	known := make(tools, len(listing.Items))
-	for _, item := range listing.Items {
-		known[item.Get("name").Str()] = Tool{Listed: true, Definition: item, Bindings: wire.ReadBindings(item.Get("inputSchema"))}
-	}
-	earlier, _ := c.lists.For(caller).Peek()
-	most := len(known) + maxLeftOut
-	for name, tool := range earlier {
-		if !known[name].Listed && len(tool.Bindings) > 0 && len(known) < most {
-			known[name] = Tool{Listed: true, Bindings: tool.Bindings, LeftOut: true}
-		}
-	}
-	return known
 }

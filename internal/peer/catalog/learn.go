@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"mcp-gateway/internal/wire"
@@ -23,9 +22,9 @@ func (c *Catalog) learn(ctx context.Context, req *upstream.Request, reply *upstr
 			return
 		}
 		// With no wait, the list is read beside the reply and not before it.
-		_, _ = c.lists.For(req.Caller).Get(ctx, 0, func(context.Context) (tools, time.Duration, error) {
-			listing := upstream.Listing{Items: slices.Collect(m.Result.Get("tools").Elements()), TTLMs: m.Result.Get("ttlMs").Int()}
-			return c.toolsOf(req.Caller, listing), listing.Lifetime(), nil
+		_, _ = c.lists.of(req.Caller).Get(ctx, 0, func(context.Context) (tools, time.Duration, error) {
+			known, err := c.lists.index(req.Caller, m.Result.Get("tools").Elements())
+			return known, upstream.Listing{TTLMs: m.Result.Get("ttlMs").Int()}.Lifetime(), err
 		})
 	})
 }

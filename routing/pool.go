@@ -12,6 +12,7 @@ import (
 // Member is a target with its share of a pool's requests.
 type Member struct {
 	Target *Target
+	// Weight 0 drains the target: it serves only the sessions and tasks that it has.
 	Weight int
 }
 
@@ -27,14 +28,17 @@ type PoolOptions struct {
 // Pool spreads requests over interchangeable targets.
 type Pool struct {
 	opts PoolOptions
+	// active are the members that take new work.
+	active []Member
 
 	mu     sync.Mutex
-	credit []int // of each member, for smooth weighted round-robin
+	credit []int // of each active member, for smooth weighted round-robin
 }
 
-// NewPool makes a pool of at least one member.
+// NewPool makes a pool.
 func NewPool(opts PoolOptions) *Pool {
-	return &Pool{opts: opts, credit: make([]int, len(opts.Members))}
+	active := slices.DeleteFunc(slices.Clone(opts.Members), func(m Member) bool { return m.Weight == 0 })
+	return &Pool{opts: opts, active: active, credit: make([]int, len(active))}
 }
 
 // Send implements upstream.Upstream. A request goes to a second target only if
@@ -43,12 +47,18 @@ func (p *Pool) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply
 	if req.Target != "" || req.Session != nil && req.Session.Target != "" {
 		return p.sendPinned(ctx, req)
 	}
+	if len(p.active) == 0 {
+		return nil, wire.ReasonUpstreamUnavailable.Refuse("the upstream has no target that takes new requests (targets[].resolve, targets[].weight)").BeforeSending()
+	}
 	tried := make([]*Target, 0, 4)
 	for {
-		target := p.pick(tried)
+		target := p.pick(tried, !req.Modern && req.Method() != wire.MethodInitialize)
 		tried = append(tried, target)
 		reply, err := target.send(ctx, req)
-		if len(tried) == len(p.opts.Members) || ctx.Err() != nil || !mayRetry(req, reply, err) {
+		if opensSession(req, reply) && reply.Session == nil && p.isMixed(ctx, req) {
+			reply.Session = &upstream.Session{Target: target.opts.Name}
+		}
+		if len(tried) == len(p.active) || ctx.Err() != nil || !mayRetry(req, reply, err) {
 			return reply, err
 		}
 		if reply != nil {
@@ -80,16 +90,17 @@ func (p *Pool) sendPinned(ctx context.Context, req *upstream.Request) (*upstream
 }
 
 // pick chooses among the untried targets: a healthy one if it can, but an
-// ejected one is better than a certain failure.
-func (p *Pool) pick(tried []*Target) *Target {
-	members := p.opts.Members
+// ejected one is better than a certain failure. A legacy request that is sessionless
+// avoids the targets that are known to keep sessions, which would refuse it.
+func (p *Pool) pick(tried []*Target, sessionless bool) *Target {
+	members := p.active
 	if len(members) == 1 {
 		return members[0].Target
 	}
 	candidates := make([]int, 0, 8)
-	for _, needsHealth := range [...]bool{true, false} {
+	for _, needs := range [...]struct{ health, noSessions bool }{{true, sessionless}, {true, false}, {false, false}} {
 		for i, m := range members {
-			if !slices.Contains(tried, m.Target) && (!needsHealth || m.Target.healthy.Load()) {
+			if t := m.Target; !slices.Contains(tried, t) && (!needs.health || t.healthy.Load()) && (!needs.noSessions || t.sessions.Load() != stateful) {
 				candidates = append(candidates, i)
 			}
 		}
@@ -119,7 +130,7 @@ func (p *Pool) leastLoaded(candidates []int) []int {
 	least := candidates[:0]
 	var lowest float64
 	for _, i := range candidates {
-		m := p.opts.Members[i]
+		m := p.active[i]
 		load := float64(m.Target.inFlight.Load()) / float64(m.Weight)
 		if len(least) == 0 || load < lowest {
 			least, lowest = least[:0], load

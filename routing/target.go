@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/wire"
@@ -43,6 +44,8 @@ type Target struct {
 	inFlight atomic.Int64
 	healthy  atomic.Bool
 	suspect  atomic.Bool // there are failures or a backoff to forget
+	sessions atomic.Int32
+	survey   refresh.Value[struct{}] // an initialize that is sent only to set sessions
 
 	mu        sync.Mutex
 	failures  int
@@ -72,9 +75,25 @@ func (t *Target) Status() status.Target {
 	}
 }
 
+// reach is the way of both calls and probes to the server.
+func (t *Target) reach(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	reply, err := t.opts.Server.Send(ctx, req)
+	switch {
+	case err != nil && isShortage(err):
+		return nil, wire.ReasonOverloaded.Refuse("the gateway is out of file descriptors or socket memory (ulimit -n)").
+			Because(err).WithHeader("Retry-After", "1").BeforeSending()
+	case !opensSession(req, reply):
+	case reply.Session == nil:
+		t.sessions.Store(stateless)
+	default:
+		t.sessions.Store(stateful)
+	}
+	return reply, err
+}
+
 func (t *Target) send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	t.inFlight.Add(1)
-	reply, err := t.opts.Server.Send(ctx, req)
+	reply, err := t.reach(ctx, req)
 	switch {
 	case cause.MayBeUnknownMethod(nil, err) && req.IsCall() && req.Method() != wire.MethodInitialize && req.Method() != wire.MethodCallTool:
 		// Only of these two is it safe to assume that the server knows them.
@@ -145,7 +164,7 @@ func (t *Target) readmit(proven bool) {
 
 // watch probes the target or, without probes, takes it back after its backoff.
 func (t *Target) watch(ctx context.Context) {
-	probe := prober{server: t.opts.Server, timeout: t.opts.ProbeTimeout, legacy: t.opts.Legacy}
+	probe := prober{server: upstream.Func(t.reach), timeout: t.opts.ProbeTimeout, legacy: t.opts.Legacy}
 	for wait := t.opts.ProbeInterval; ; {
 		var due <-chan time.Time
 		if wait > 0 {

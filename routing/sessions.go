@@ -1,0 +1,53 @@
+package routing
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"mcp-gateway/internal/peer/era"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// What a target's latest answer to initialize showed.
+const (
+	sessionsUnknown int32 = iota
+	stateless
+	stateful
+)
+
+// surveyPatience is how long an initialize waits to learn whether its pool is mixed.
+const surveyPatience = 2 * time.Second
+
+func opensSession(req *upstream.Request, reply *upstream.Reply) bool {
+	return req.Method() == wire.MethodInitialize && !req.Modern &&
+		reply != nil && reply.Status == http.StatusOK && (reply.Message == nil || reply.Message.Error == nil)
+}
+
+// isMixed reports whether any target keeps sessions, and would refuse the requests of
+// a client that began on one that does not. It asks those that have not shown it yet.
+func (p *Pool) isMixed(ctx context.Context, initialize *upstream.Request) bool {
+	anyStateful := func() bool {
+		return slices.ContainsFunc(p.active, func(m Member) bool { return m.Target.sessions.Load() == stateful })
+	}
+	if anyStateful() {
+		return true
+	}
+	var asking sync.WaitGroup
+	for _, m := range p.active {
+		if t := m.Target; t.sessions.Load() == sessionsUnknown && t.healthy.Load() {
+			asking.Go(func() {
+				_, _ = t.survey.Get(ctx, surveyPatience, func(ctx context.Context) (struct{}, time.Duration, error) {
+					// The answer shows in t.sessions. Without one, the lifetime spaces out further tries.
+					_ = (&era.Prober{Server: upstream.Func(t.reach), Legacy: true}).Check(ctx, initialize)
+					return struct{}{}, maxBackoff, nil
+				})
+			})
+		}
+	}
+	asking.Wait()
+	return anyStateful()
+}

@@ -35,6 +35,8 @@ spec:
           image: mcp-gateway
           env:
             - {name: GOMEMLIMIT, value: 900MiB}
+            - name: POD_IP # for replica.url
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: mcp, containerPort: 8080}
             - {name: admin, containerPort: 9464}

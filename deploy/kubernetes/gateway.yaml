@@ -15,12 +15,21 @@ auth:
 # With the same key, any replica continues any session.
 seal_keys: ["${file:secrets/seal-key}"]
 
+# A request whose state is in another replica is relayed there. With IPv6, write [${POD_IP}].
+replica:
+  url: "http://${POD_IP}:8080"
+
+# Shares the rate limits, and which replica holds a modern client's session.
+redis:
+  url: redis://mcp-gateway-redis:6379
+
 # Some clients drop their whole connection at a 403, 429 or 502.
 refusals: in_band
 
 upstreams:
   tools:
-    targets: [http://tools:8080/mcp]
+    # With a headless Service, each pod is a target, and a session stays with its pod.
+    targets: [{url: "http://tools:8080/mcp", resolve: true}]
 
 # Keep serving while the pod is taken out of the Service.
 shutdown_delay: 5s

@@ -5,7 +5,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
-resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
+resources: [deployment.yaml, service.yaml, disruption-budget.yaml, redis.yaml]
 
 images:
   - {name: mcp-gateway, newName: registry.example.com/mcp-gateway, newTag: v1.0.0}

@@ -17,7 +17,7 @@ func TestKustomizeBuildsTheManifests(t *testing.T) {
 	t.Parallel()
 	manifests := runTool(t, tool(t, "kustomize"), "build", deployPath("kubernetes"))
 	for _, want := range []string{
-		"kind: Deployment", "kind: PodDisruptionBudget", "sessionAffinity: ClientIP", "path: /readyz", "readOnlyRootFilesystem: true",
+		"kind: Deployment", "kind: PodDisruptionBudget", "fieldPath: status.podIP", "kind: NetworkPolicy", "path: /readyz", "readOnlyRootFilesystem: true",
 		"image: registry.example.com/mcp-gateway:", "seal_keys:", "path: secrets/seal-key", "path: secrets/token",
 	} {
 		if !strings.Contains(manifests, want) {

@@ -80,5 +80,5 @@ endpoints:
 sessions: {idle_timeout: 30m}
 streams: {keep_alive: 15s}
 limits: {request_bytes: 16MiB, message_bytes: 64MiB}
-log: {level: info, format: json, requests: true}
+log: {level: info, format: json, requests: true, on_full: drop}
 shutdown_timeout: 25s

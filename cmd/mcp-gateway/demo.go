@@ -2,7 +2,7 @@ package main
 
 import (
 	"fmt"
-	"os"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -35,11 +35,11 @@ func demoCommand() *cobra.Command {
 			}
 			defer servers.Close()
 			source.Text = fmt.Sprintf(demoConfig, servers.TCP, servers.Socket)
-			return run(command.Context(), source, func(g *gateway.Gateway) error {
+			return run(command.Context(), source, func(g *gateway.Gateway, out io.Writer) error {
 				if g.URL() == "" {
-					return g.Welcome(os.Stdout)
+					return g.Welcome(out)
 				}
-				servers.Instructions(os.Stdout, g.URL()+"/mcp", g.Token(), g.AdminURL())
+				servers.Instructions(out, g.URL()+"/mcp", g.Token(), g.AdminURL())
 				return nil
 			})
 		}),

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -31,11 +32,11 @@ func serveCommand() *cobra.Command {
 			return err
 		},
 		RunE: fails(func(command *cobra.Command, _ []string) error {
-			return run(command.Context(), source, func(g *gateway.Gateway) error {
+			return run(command.Context(), source, func(g *gateway.Gateway, out io.Writer) error {
 				if source.File != "" && !g.Imports() {
 					return nil
 				}
-				return g.Welcome(os.Stdout)
+				return g.Welcome(out)
 			})
 		}),
 	}

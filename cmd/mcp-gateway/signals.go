@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,9 +16,11 @@ import (
 )
 
 // run serves until ctx ends or a signal comes. A second signal cuts the shutdown short.
-func run(ctx context.Context, source config.Source, started func(*gateway.Gateway) error) error {
+// started writes what is to be printed once the gateway serves.
+func run(ctx context.Context, source config.Source, started func(*gateway.Gateway, io.Writer) error) error {
 	stops := make(chan os.Signal, 2)
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(stops) // so that a signal ends a process that cannot print its last error
 	surviveBrokenPipes()
 	hurry, stopWaiting := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWaiting()
@@ -34,10 +38,24 @@ func run(ctx context.Context, source config.Source, started func(*gateway.Gatewa
 	if err != nil {
 		return err
 	}
-	if err = started(g); err != nil {
+	var text bytes.Buffer
+	if err = started(g, &text); err != nil {
 		stop()
 	}
-	return errors.Join(err, g.Run(ctx, hurry, reload))
+	unprinted := make(chan error, 1)
+	go func() { // a stdout that no one reads must not hold up reloads and signals
+		if _, err := text.WriteTo(os.Stdout); err != nil {
+			unprinted <- err
+			stop()
+		}
+	}()
+	err = errors.Join(err, g.Run(ctx, hurry, reload))
+	select {
+	case printErr := <-unprinted:
+		return errors.Join(err, printErr)
+	default:
+		return err
+	}
 }
 
 // reloads passes SIGHUP on, unless it says that the gateway's terminal was closed.

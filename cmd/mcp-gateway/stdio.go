@@ -19,10 +19,11 @@ import (
 	"mcp-gateway/internal/app/gateway"
 	"mcp-gateway/internal/base/localnet"
 	"mcp-gateway/internal/base/textfile"
+	"mcp-gateway/internal/telemetry"
 )
 
 func connectCommand() *cobra.Command {
-	opts := connect.Options{Header: http.Header{}, In: os.Stdin, Out: os.Stdout, Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	opts := connect.Options{Header: http.Header{}, In: os.Stdin, Out: os.Stdout}
 	var headers []string
 	var tokenFile, caFile string
 	command := &cobra.Command{
@@ -54,7 +55,9 @@ func connectCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			opts.Address, opts.Token = args[0], token
+			log := telemetry.NewLog(os.Stderr, "text", slog.LevelInfo)
+			defer log.Close()
+			opts.Address, opts.Token, opts.Log = args[0], token, log.Logger
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return connect.Run(ctx, opts)
@@ -103,8 +106,8 @@ func wrapCommand() *cobra.Command {
 				_, _ = io.Copy(io.Discard, os.Stdin)
 				stop()
 			}()
-			return run(ctx, source, func(*gateway.Gateway) error {
-				_, err := fmt.Println("ready")
+			return run(ctx, source, func(_ *gateway.Gateway, out io.Writer) error {
+				_, err := fmt.Fprintln(out, "ready")
 				return err
 			})
 		}),

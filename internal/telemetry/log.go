@@ -19,7 +19,8 @@ func (t *Telemetry) logRequest(r *Record) {
 	}
 	line := slog.NewRecord(r.end, level, "request", 0)
 	line.AddAttrs(r.appendAttrs(make([]slog.Attr, 0, 24))...)
-	_ = t.log.Handle(ctx, line) // there is nowhere else to report a broken log
+	mayHaveRun := !r.FirstByte.IsZero() || r.Upstream != "" && !r.isDenied()
+	_ = either(mayHaveRun, t.admitted, t.log).Handle(ctx, line) // there is nowhere else to report a broken log
 }
 
 func (r *Record) appendAttrs(attrs []slog.Attr) []slog.Attr {

@@ -85,11 +85,6 @@ func newMetrics(gateway func() status.Gateway) *metrics {
 	return m
 }
 
-// countFrom exports a count that is kept elsewhere.
-func (m *metrics) countFrom(name, help string, count func() int64) {
-	promauto.With(m.registry).NewCounterFunc(prometheus.CounterOpts{Name: prefix + name, Help: help}, func() float64 { return float64(count()) })
-}
-
 func (m *metrics) count(r *Record) {
 	s := m.seriesOf(labels{r.Endpoint, r.Upstream, methodLabel(r.Verb, r.Message), r.toolLabel()})
 	s.requests[r.outcome]().Inc()

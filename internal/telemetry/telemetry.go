@@ -17,18 +17,20 @@ import (
 // Options are what Telemetry needs of the rest of the gateway.
 type Options struct {
 	Log *slog.Logger
+	// Buffer, if set, is behind Log, and keeps room for the lines of admitted requests.
+	Buffer *Log
 	// Status is called at each scrape, for the gauges of targets and children.
 	Status func() status.Gateway
 }
 
 // Telemetry lives as long as the process, so that a reload resets no counter.
 type Telemetry struct {
-	log        slog.Handler
-	requestLog atomic.Bool
-	verdicts   map[wire.Reason]wire.Verdict
-	metrics    *metrics
-	history    history
-	tracing    *tracing // nil when off
+	log, admitted slog.Handler
+	requestLog    atomic.Bool
+	verdicts      map[wire.Reason]wire.Verdict
+	metrics       *metrics
+	history       history
+	tracing       *tracing // nil when off
 }
 
 // New starts with the request log on. The OTEL_* variables turn traces on.
@@ -38,6 +40,9 @@ func New(ctx context.Context, opts Options) (*Telemetry, error) {
 		return nil, err
 	}
 	t := &Telemetry{log: opts.Log.Handler(), verdicts: wire.Verdicts(), metrics: newMetrics(opts.Status), tracing: tracing}
+	if t.admitted = t.log; opts.Buffer != nil {
+		t.admitted = opts.Buffer.admitted
+	}
 	t.requestLog.Store(true)
 	return t, nil
 }
@@ -98,9 +103,9 @@ func (t *Telemetry) CacheLookup(upstream string, hit bool) {
 	t.metrics.cacheLookups.WithLabelValues(upstream, either(hit, "hit", "miss")).Inc()
 }
 
-// WatchBudget reports the messages that were dropped on a budget. It may be called once.
-func (t *Telemetry) WatchBudget(budget *wire.Budget) {
-	t.metrics.countFrom("dropped_messages_total", "Messages that were lost because a queue was full.", budget.Dropped)
+// Watch exports a counter that is kept elsewhere. name lacks the common prefix.
+func (t *Telemetry) Watch(name, help string, count func() int64) {
+	t.metrics.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Name: prefix + name, Help: help}, func() float64 { return float64(count()) }))
 }
 
 func either[T any](condition bool, yes, no T) T {

@@ -174,7 +174,7 @@ func TestGaugesAndEvents(t *testing.T) {
 	telemetry.Reloaded(false)
 	telemetry.CacheLookup("sql", true)
 	var budget wire.Budget
-	telemetry.WatchBudget(&budget)
+	telemetry.Watch("dropped_messages_total", "Lost.", budget.Dropped)
 	budget.Drop()
 	wantLines(t, scrape(t, telemetry),
 		`open_streams{endpoint="/idle"} 0`, `open_streams{endpoint="/mcp"} 1`,

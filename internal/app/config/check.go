@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/tls"
 	"errors"
+	"log/slog"
 	"net"
 	"net/url"
 	"slices"
@@ -118,6 +119,9 @@ func (l *loader) checkSettings() {
 		if c.SealKeys == nil {
 			l.report("replica.url", "needs seal_keys, the same on every replica")
 		}
+	}
+	if c.Log.OnFull == "refuse" && (!c.Log.Requests || c.Log.Level > slog.LevelInfo) {
+		l.report("log.on_full", "refuse protects the line of each request, so it needs requests: true and the level info or debug")
 	}
 	if c.Limits.BufferedBytes < c.Limits.RequestBytes {
 		l.report("limits.buffered_bytes", "is %d, less than request_bytes, so that one request could never fit", c.Limits.BufferedBytes)

@@ -14,6 +14,7 @@ import (
 
 	"mcp-gateway/auth"
 	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/origin"
 )
 
@@ -197,6 +198,9 @@ type Log struct {
 	Level    slog.Level `yaml:"level"`
 	Format   string     `yaml:"format" oneof:"json text"`
 	Requests bool       `yaml:"requests"`
+	// BufferBytes is how much may wait for the log's reader, and OnFull says what happens past that.
+	BufferBytes Size   `yaml:"buffer_bytes,filled"`
+	OnFull      string `yaml:"on_full" oneof:"drop refuse"`
 }
 
 func (c *Config) setDefaults() {
@@ -209,7 +213,7 @@ func (c *Config) setDefaults() {
 			HeaderBytes: 64 << 10, RequestBytes: 16 << 20, MessageBytes: 64 << 20, BufferedBytes: 512 << 20,
 			ReadTimeout: time.Minute, InFlight: 10_000, OpenStreams: 20_000, PerSubject: 100,
 		},
-		Log:             Log{Format: "json", Requests: true},
+		Log:             Log{Format: "json", Requests: true, BufferBytes: telemetry.DefaultLogBytes, OnFull: "drop"},
 		ShutdownTimeout: 25 * time.Second,
 	}
 }

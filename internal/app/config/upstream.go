@@ -56,7 +56,9 @@ type Upstream struct {
 // Target is one server of a pool.
 type Target struct {
 	URL    Address `yaml:"url,short,required"`
-	Weight int     `yaml:"weight,filled"`
+	Weight int     `yaml:"weight"`
+	// Resolve makes each address of the URL's host a target.
+	Resolve bool `yaml:"resolve"`
 }
 
 // Member is one upstream of a merge.
@@ -192,7 +194,20 @@ func (l *loader) checkUpstreams() {
 	}
 }
 
+// checkShares checks what divides the requests among the targets.
+func (l *loader) checkShares(at key, u *Upstream) {
+	for i, target := range u.Targets {
+		if target.Resolve && localnet.IsLocal(string(target.URL)) {
+			l.report(at.child("targets").index(i).child("resolve"), "needs an http or https URL")
+		}
+	}
+	if !slices.ContainsFunc(u.Targets, func(t Target) bool { return t.Weight > 0 }) {
+		l.report(at.child("targets").index(0).child("weight"), "0 drains a target, so another must have a weight of 1 or more")
+	}
+}
+
 func (l *loader) checkStdioTarget(at key, u *Upstream) {
+	l.checkShares(at, u)
 	if len(u.Targets) > 1 || !localnet.IsLocal(string(u.Targets[0].URL)) {
 		l.report(at.child("transport"), "stdio needs a command, or one unix: or npipe: target")
 	}
@@ -222,6 +237,7 @@ func (l *loader) checkTargets(at key, u *Upstream) {
 	case u.Transport != "auto":
 		l.report(at.child("transport"), "%s needs a command", u.Transport)
 	}
+	l.checkShares(at, u)
 	for i, target := range u.Targets {
 		_, err := remote.New(remote.Options{Address: string(target.URL)})
 		l.check(at.child("targets").index(i), err)

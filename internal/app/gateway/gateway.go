@@ -6,6 +6,8 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -25,9 +27,10 @@ const ballastBytes = 16 << 20
 type Gateway struct {
 	source config.Source
 	// first holds the settings that only a restart can change.
-	first *config.Config
-	log   *slog.Logger
-	level slog.LevelVar
+	first     *config.Config
+	log       *slog.Logger
+	logBuffer *telemetry.Log
+	level     slog.LevelVar
 	// ballast is never touched, so it counts as heap but takes no memory.
 	ballast []byte
 
@@ -36,6 +39,7 @@ type Gateway struct {
 	cache     *cache.Store
 	// sessions is what the bridges hold for clients.
 	sessions *bridge.Store
+	lookUp   func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	// randomKey seals where seal_keys is not set.
 	randomKey string
 	servers   servers
@@ -64,6 +68,7 @@ func Start(ctx context.Context, source config.Source) (*Gateway, error) {
 	}
 	if err != nil {
 		g.close()
+		g.logBuffer.Close()
 		return nil, err
 	}
 	g.serve()
@@ -81,15 +86,16 @@ func load(ctx context.Context, source config.Source) (*Gateway, error) {
 	g.shelf.parts, g.issuers.shelf = map[string]shelved{}, &g.shelf
 	g.sessions, g.cache = bridge.NewStore(sessionLimits(c)), cache.NewStore(int(c.Cache.Bytes))
 	g.level.Set(c.Log.Level)
-	options := &slog.HandlerOptions{Level: &g.level}
-	if g.log = slog.New(slog.NewJSONHandler(os.Stderr, options)); c.Log.Format == "text" {
-		g.log = slog.New(slog.NewTextHandler(os.Stderr, options))
-	}
-	if g.telemetry, err = telemetry.New(ctx, telemetry.Options{Log: g.log, Status: g.status}); err != nil {
+	g.logBuffer = telemetry.NewLog(os.Stderr, c.Log.Format, &g.level)
+	g.log, g.lookUp = g.logBuffer.Logger, net.DefaultResolver.LookupNetIP
+	if g.telemetry, err = telemetry.New(ctx, telemetry.Options{Log: g.log, Buffer: g.logBuffer, Status: g.status}); err != nil {
+		g.logBuffer.Close()
 		return nil, err
 	}
 	g.proxy = proxy.New(g.telemetry)
-	g.telemetry.WatchBudget(g.proxy.Budget())
+	g.telemetry.Watch("dropped_messages_total", "Messages that were lost because a queue was full.", g.proxy.Budget().Dropped)
+	g.telemetry.Watch("dropped_log_lines_total", "Log lines that were lost because the log's buffer was full.", g.logBuffer.Dropped)
+	g.telemetry.Watch("shed_connections_total", "Clients' connections that were closed to save file descriptors.", g.servers.clients.shed.Load)
 	return g, nil
 }
 
@@ -108,6 +114,7 @@ func (g *Gateway) apply(c *config.Config) error {
 		g.log.Warn(warning)
 	}
 	g.level.Set(c.Log.Level)
+	g.logBuffer.SetLimit(int(c.Log.BufferBytes), c.Log.OnFull == "refuse")
 	g.telemetry.SetRequestLog(c.Log.Requests)
 	old := g.activate(next)
 	drain := g.proxy.Update(settings)
@@ -139,5 +146,8 @@ func (g *Gateway) activate(next *assembly) (old *assembly) {
 }
 
 func sessionLimits(c *config.Config) bridge.Limits {
-	return bridge.Limits{IdleTimeout: c.Sessions.IdleTimeout, InputTimeout: c.Sessions.InputTimeout, Linger: c.Sessions.Linger, Sessions: c.Sessions.Max}
+	return bridge.Limits{
+		IdleTimeout: c.Sessions.IdleTimeout, InputTimeout: c.Sessions.InputTimeout, Linger: c.Sessions.Linger,
+		Sessions: c.Sessions.Max, PerSubject: int(c.Limits.PerSubject),
+	}
 }

@@ -1,9 +1,14 @@
 package gateway
 
 import (
+	"context"
+	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/base/localnet"
@@ -15,13 +20,48 @@ import (
 	"mcp-gateway/upstream/remote"
 )
 
+// pool is an upstream's targets. Those that have resolve: true change with DNS.
+type pool struct {
+	gateway *Gateway
+	opts    routing.PoolOptions
+	entries []entry
+	current atomic.Pointer[membership]
+
+	// mu is held while current is replaced.
+	mu     sync.Mutex
+	closed bool
+}
+
+// entry is one item under targets.
+type entry struct {
+	opts   targetOptions
+	weight int
+	// host is set if the entry stands for each address of its name.
+	host *host
+}
+
+// membership is a pool's targets at one time.
+type membership struct {
+	*routing.Pool
+	holder
+
+	members []member
+	// addresses are what each entry's name stood for.
+	addresses [][]netip.Addr
+}
+
+type member struct {
+	*target
+
+	weight int
+}
+
 // target is a pool's target, and the server behind it, for check --probe.
 type target struct {
 	*routing.Target
 
+	name   string
 	server upstream.Upstream
-	// personal means that the server learns who is calling.
-	personal bool
 }
 
 // targetOptions are all that a target is built from. Its weight is not among them,
@@ -49,9 +89,13 @@ func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
 		TLS:    u.TLS, Credentials: credentialOptions{s.name, u.OAuth, u.IdentityHeaders},
 	}
 	if u.IsSSE() {
-		opts.SSE = &httpsse.Options{Name: s.name, IdleTimeout: from.IdleTimeout, KeepAlive: from.KeepAlive, Limits: from.Limits}
+		opts.SSE = &httpsse.Options{Name: s.name, IdleTimeout: from.IdleTimeout, KeepAlive: from.KeepAlive, Limits: from.Limits, PerSubject: from.PerSubject}
 	}
-	pool := routing.PoolOptions{LeastInFlight: u.Balance == "least_in_flight", OnRetry: func() { g.telemetry.Retried(s.name) }}
+	creds, err := take(&g.shelf, own, opts.Credentials, newCredentials)
+	if err != nil {
+		return err
+	}
+	p := &pool{gateway: g, opts: routing.PoolOptions{LeastInFlight: u.Balance == "least_in_flight", OnRetry: func() { g.telemetry.Retried(s.name) }}}
 	seen := map[string]int{}
 	for _, t := range u.Targets {
 		name := publicName(string(t.URL))
@@ -59,19 +103,79 @@ func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
 			name += "#" + strconv.Itoa(seen[name])
 		}
 		opts.Target.Name, opts.Remote.Address = name, string(t.URL)
-		kept, err := take(&g.shelf, own, opts, g.newTarget)
-		if err != nil {
-			return err
+		e := entry{opts: opts, weight: t.Weight}
+		if address, err := url.Parse(string(t.URL)); err == nil && t.Resolve {
+			e.host, _ = take(&g.shelf, own, hostName(address.Hostname()), g.newHost)
 		}
-		s.targets, s.personal = append(s.targets, kept), kept.personal
-		pool.Members = append(pool.Members, routing.Member{Target: kept.Target, Weight: t.Weight})
+		p.entries = append(p.entries, e)
 	}
-	s.behindBridge, s.describe = routing.NewPool(pool), func(d *status.Upstream) {
-		for _, t := range s.targets {
-			d.Targets = append(d.Targets, t.Status())
-		}
+	if err := p.rebuild(); err != nil {
+		return err
+	}
+	own.onRelease(p.close)
+	s.targets, s.personal, s.behindBridge, s.describe = p, creds.Personal(), p.current.Load().Pool, p.describe
+	if slices.ContainsFunc(u.Targets, func(t config.Target) bool { return t.Resolve }) {
+		ctx, stop := context.WithCancel(context.Background())
+		own.onRelease(stop)
+		go p.follow(ctx)
+		s.behindBridge = upstream.Func(p.sendResolved)
 	}
 	return nil
+}
+
+// rebuild brings the members up to the addresses last seen. A target that stays keeps its health and its connections.
+func (p *pool) rebuild() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	old, next := p.current.Load(), &membership{addresses: make([][]netip.Addr, len(p.entries))}
+	for i, e := range p.entries {
+		if e.host != nil {
+			next.addresses[i], _ = e.host.addresses.Peek()
+		}
+	}
+	if p.closed || old != nil && slices.EqualFunc(old.addresses, next.addresses, slices.Equal) {
+		return nil
+	}
+	opts := p.opts
+	for i, e := range p.entries {
+		for _, settings := range e.targets(next.addresses[i]) {
+			t, err := take(&p.gateway.shelf, &next.holder, settings, p.gateway.newTarget)
+			if err != nil {
+				next.release()
+				return err
+			}
+			next.members = append(next.members, member{t, e.weight})
+			opts.Members = append(opts.Members, routing.Member{Target: t.Target, Weight: e.weight})
+		}
+	}
+	next.Pool = routing.NewPool(opts)
+	if p.current.Store(next); old != nil {
+		old.release()
+	}
+	return nil
+}
+
+func (e entry) targets(addresses []netip.Addr) (targets []targetOptions) {
+	if e.host == nil {
+		return []targetOptions{e.opts}
+	}
+	for _, address := range addresses {
+		targets = append(targets, e.opts.at(address))
+	}
+	return targets
+}
+
+func (p *pool) describe(d *status.Upstream) {
+	for _, t := range p.current.Load().members {
+		d.Targets = append(d.Targets, t.Status())
+	}
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.current.Load().release()
 }
 
 func (g *Gateway) newTarget(own *holder, opts targetOptions) (*target, error) {
@@ -95,7 +199,7 @@ func (g *Gateway) newTarget(own *holder, opts targetOptions) (*target, error) {
 		own.onRelease(sessions.Close)
 		t.Server, t.Transport = creds.Wrap(sessions), "sse"
 	}
-	built := &target{routing.NewTarget(t), t.Server, creds.Personal()}
+	built := &target{routing.NewTarget(t), t.Name, t.Server}
 	own.onRelease(built.Close)
 	return built, nil
 }

@@ -40,6 +40,7 @@ func Probe(ctx context.Context, source config.Source, w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	defer g.logBuffer.Close()
 	defer g.close()
 	g.level.Set(max(g.first.Log.Level, slog.LevelWarn))
 	a, err := g.assemble(g.first)
@@ -84,11 +85,14 @@ func (a *assembly) probeAll(ctx context.Context) map[string]*finding {
 func (f *finding) probe(ctx context.Context, s *stack, discover *upstream.Request) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("no answer in %s", probeTimeout))
 	defer cancel()
-	for _, t := range s.targets {
-		if reply, err := t.server.Send(ctx, discover); err != nil {
-			f.unreachable[t.Status().Address] = err
-		} else {
-			reply.Close()
+	if s.targets != nil {
+		s.targets.resolve(ctx, false)
+		for _, t := range s.targets.current.Load().members {
+			if reply, err := t.server.Send(ctx, discover); err != nil {
+				f.unreachable[t.name] = err
+			} else {
+				reply.Close()
+			}
 		}
 	}
 	if _, err := upstream.Call(ctx, s, discover); err != nil {

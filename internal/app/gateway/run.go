@@ -89,7 +89,8 @@ func needRestart(running, loaded *config.Config) (keys []string) {
 		"tls":                 (running.TLS == nil) == (loaded.TLS == nil),
 		"limits.header_bytes": running.Limits.HeaderBytes == loaded.Limits.HeaderBytes,
 		"limits.read_timeout": running.Limits.ReadTimeout == loaded.Limits.ReadTimeout,
-		"log.format":          running.Log.Format == loaded.Log.Format,
+		"streams.write_timeout (for whole HTTP/2 connections)": running.Streams.WriteTimeout == loaded.Streams.WriteTimeout,
+		"log.format": running.Log.Format == loaded.Log.Format,
 	} {
 		if !same {
 			keys = append(keys, key)
@@ -112,12 +113,14 @@ func (g *Gateway) shutDown(hurry context.Context) {
 	}
 	g.close()
 	g.log.Info("stopped")
+	g.logBuffer.Close()
 }
 
 // drain stops accepting, and reports whether every call ended in time.
 func (g *Gateway) drain(ctx context.Context, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	go g.servers.clients.closeUnused()
 	var draining sync.WaitGroup
 	for _, s := range g.servers.front {
 		draining.Go(func() { _ = s.Shutdown(ctx) })

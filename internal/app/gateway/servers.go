@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"mcp-gateway/internal/app/admin"
@@ -21,13 +20,20 @@ const (
 	// idleTimeout outlasts a load balancer's own, so that it is the one to close.
 	idleTimeout       = 11 * time.Minute
 	readHeaderTimeout = 10 * time.Second
-	firstRequestGrace = 400 * time.Millisecond
+	// adminWriteTimeout bounds a whole reply of the admin listener, which has no streams.
+	adminWriteTimeout = time.Minute
+	// An HTTP/2 client may send this much that no handler has read, and so no limit has counted.
+	streamWindow, connectionWindow, frameBytes = 256 << 10, 512 << 10, 16 << 10
+	// Sixteenths of the descriptor limit. The rest is for upstreams, children and files.
+	clientShare, adminShare = 12, 1
 )
 
 // servers are the listeners, which last as long as the process.
 type servers struct {
 	front []*server
 	admin *server
+	// The admin listener has a share of its own, so that a health check gets through a flood.
+	clients, operators connections
 	// url is that of the first TCP listener, or "".
 	url string
 	// abort ends every request with a cause.
@@ -41,8 +47,6 @@ type server struct {
 	listener net.Listener
 	// address has the port that was really bound.
 	address string
-	// unused are the connections on which no request has begun.
-	unused sync.Map
 }
 
 func (g *Gateway) listen(ctx context.Context) error {
@@ -50,12 +54,14 @@ func (g *Gateway) listen(ctx context.Context) error {
 	var requests context.Context
 	requests, all.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	all.failed = make(chan error, 1)
+	all.clients.sixteenths, all.operators.sixteenths = clientShare, adminShare
 	for _, address := range c.Listen {
 		s, err := g.newServer(ctx, address, g.proxy.Handler(address.Listener()))
 		if err != nil {
 			return fmt.Errorf("%w (listen, --listen)", err)
 		}
 		all.front = append(all.front, s)
+		all.clients.watch(&s.Server)
 		s.BaseContext = func(net.Listener) context.Context { return requests }
 		if address.Listener() == origin.Local {
 			continue
@@ -73,12 +79,14 @@ func (g *Gateway) listen(ctx context.Context) error {
 	}
 	var err error
 	all.admin, err = g.newServer(ctx, c.Admin.Listen, admin.New(admin.Options{
-		Telemetry: g.telemetry, Status: g.status, Ready: g.ready.Load,
+		Telemetry: g.telemetry, Status: g.status, Ready: func() bool { return g.ready.Load() && g.logBuffer.Admit() == nil },
 		Hosts: func() []string { return g.current.Load().config.Admin.Hosts },
 	}))
 	if err != nil {
 		return fmt.Errorf("%w (admin.listen, --admin-listen)", err)
 	}
+	all.operators.watch(&all.admin.Server)
+	all.admin.WriteTimeout = adminWriteTimeout
 	return nil
 }
 
@@ -91,8 +99,11 @@ func (g *Gateway) newServer(ctx context.Context, address config.Address, handler
 		// OPTIONS * must meet the Host check like anything else.
 		DisableGeneralOptionsHandler: true,
 	}}
-	s.ConnState = s.track
-	s.RegisterOnShutdown(s.closeUnused)
+	s.HTTP2 = &http.HTTP2Config{
+		// A stream's own deadline cannot act while the whole connection is blocked.
+		WriteByteTimeout:          g.first.Streams.WriteTimeout,
+		MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: connectionWindow, MaxReadFrameSize: frameBytes,
+	}
 	s.Protocols.SetHTTP1(true)
 	s.Protocols.SetHTTP2(true)
 	s.Protocols.SetUnencryptedHTTP2(true)
@@ -147,22 +158,6 @@ func (s *server) serve() error {
 		return s.ServeTLS(s.listener, "", "")
 	}
 	return s.Serve(s.listener)
-}
-
-func (s *server) track(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew {
-		s.unused.Store(conn, nil)
-	} else if state != http.StateIdle {
-		s.unused.Delete(conn)
-	}
-}
-
-// closeUnused spares a shutdown the 5 s that net/http waits for a client's spare connection.
-func (s *server) closeUnused() {
-	time.Sleep(firstRequestGrace)
-	for conn := range s.unused.Range {
-		_ = conn.(net.Conn).Close()
-	}
 }
 
 func (s *server) close() {

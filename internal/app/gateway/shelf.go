@@ -15,7 +15,7 @@ import (
 )
 
 // shelf keeps each part for as long as something holds it, so that a reload finds
-// again whatever it did not change. Only one goroutine takes at a time, but any may release.
+// again whatever it did not change. If two goroutines take a new part at once, each builds its own.
 type shelf struct {
 	mu    sync.Mutex
 	parts map[string]shelved

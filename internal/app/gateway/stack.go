@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
@@ -26,6 +27,7 @@ type stackOptions struct {
 
 	IdleTimeout, Linger, KeepAlive time.Duration
 	Limits                         wire.Limits
+	PerSubject                     int
 }
 
 // bridgeOptions leave out most settings, since a bridge holds sessions, and is kept for as long
@@ -51,8 +53,17 @@ type stack struct {
 	// describe adds to the status what is particular to the kind of upstream.
 	describe func(*status.Upstream)
 
-	targets []*target    // of a pool
+	targets *pool        // or nil
 	merge   *merge.Merge // or nil
+	admit   func() error
+}
+
+// Send is how an endpoint reaches the upstream. A merge, whose request has been admitted, goes to s.Upstream.
+func (s *stack) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	if err := s.admit(); err != nil && !req.Derived {
+		return nil, err
+	}
+	return s.Upstream.Send(ctx, req)
 }
 
 // stack returns the named upstream, with its members built before it.
@@ -63,7 +74,7 @@ func (a *assembly) stack(name string) (s *stack, err error) {
 	c := a.config
 	opts := stackOptions{
 		Name: name, Upstream: c.Upstreams[name], IdleTimeout: c.Sessions.IdleTimeout, Linger: c.Sessions.Linger,
-		KeepAlive: c.Streams.KeepAlive, Limits: wire.Limits{MessageBytes: int(c.Limits.MessageBytes)},
+		KeepAlive: c.Streams.KeepAlive, Limits: wire.Limits{MessageBytes: int(c.Limits.MessageBytes)}, PerSubject: int(c.Limits.PerSubject),
 	}
 	var members []*stack
 	for _, m := range opts.Upstream.Merge {
@@ -83,7 +94,7 @@ func (a *assembly) stack(name string) (s *stack, err error) {
 
 func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s *stack, err error) {
 	u := opts.Upstream
-	s = &stack{name: opts.Name, key: keyOf(opts), log: g.log.With("upstream", opts.Name)}
+	s = &stack{name: opts.Name, key: keyOf(opts), log: g.log.With("upstream", opts.Name), admit: g.logBuffer.Admit}
 	front := bridgeOptions{Bridge: bridge.Options{Name: s.name, Era: u.Era, Stdio: u.IsStdio(), SSE: u.IsSSE(), ShareByUser: u.Share == "user"}}
 	switch { // the kinds of upstream: each sets behindBridge and describe
 	case u.Merge != nil:
@@ -124,7 +135,7 @@ func (g *Gateway) buildMerge(s *stack, settings []config.Member, members []*stac
 	for i, m := range settings {
 		opts.Personal = opts.Personal || members[i].personal
 		opts.Members = append(opts.Members, merge.Member{
-			Name: m.Upstream, Upstream: members[i], Prefix: *m.Prefix, Tools: match.NewGlobs(m.Tools), Rename: m.Rename, Timeout: m.Timeout,
+			Name: m.Upstream, Upstream: members[i].Upstream, Prefix: *m.Prefix, Tools: match.NewGlobs(m.Tools), Rename: m.Rename, Timeout: m.Timeout,
 		})
 	}
 	s.merge, s.personal = merge.New(opts), opts.Personal
@@ -136,6 +147,7 @@ func (g *Gateway) buildChild(own *holder, s *stack, from stackOptions) (key stri
 	opts := child.Options{
 		Name: s.name, Command: u.Command, Args: u.Args, Env: u.Env, Dir: string(u.Dir), Transport: u.Transport, Path: u.Path, Era: u.Era,
 		MaxProcesses: u.MaxProcesses, IdleTimeout: from.IdleTimeout, Linger: from.Linger, KeepAlive: from.KeepAlive, Limits: from.Limits,
+		PerSubject: from.PerSubject,
 	}
 	if u.Command == "" {
 		opts.Socket = string(u.Targets[0].URL)

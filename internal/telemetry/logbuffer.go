@@ -1,0 +1,163 @@
+package telemetry
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/wire"
+)
+
+const (
+	// DefaultLogBytes is how much of the log may wait for its reader: about 10,000 request lines.
+	DefaultLogBytes = 4 << 20
+	// reserveBytes is further room for the lines of admitted requests, when none may be
+	// lost. It holds those of the default limits.in_flight and open_streams several times.
+	reserveBytes = 64 << 20
+	// reusedBytes is the largest buffer that is kept for the next lines.
+	reusedBytes = 256 << 10
+	// flushTimeout is how long an exit waits for the log's reader.
+	flushTimeout = 2 * time.Second
+)
+
+// Log writes through a bounded buffer, so that a reader who stops holds up no one.
+type Log struct {
+	*slog.Logger
+
+	// admitted takes the lines of requests that were sent to an upstream.
+	admitted slog.Handler
+	out      io.Writer
+	wake     chan struct{}
+	closing  context.CancelFunc
+	done     chan struct{}
+	strict   atomic.Bool
+	dropped  atomic.Int64
+
+	mu      sync.Mutex
+	limit   int
+	pending []byte
+	// backlog counts the pending bytes, and those that are being written.
+	backlog int
+}
+
+// NewLog writes JSON or text to out, until Close.
+func NewLog(out io.Writer, format string, level slog.Leveler) *Log {
+	l := &Log{out: out, limit: DefaultLogBytes, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	handler := func(reserved func() bool) slog.Handler {
+		w, opts := lineWriter{l, reserved}, &slog.HandlerOptions{Level: level}
+		if format == "text" {
+			return slog.NewTextHandler(w, opts)
+		}
+		return slog.NewJSONHandler(w, opts)
+	}
+	l.Logger, l.admitted = slog.New(handler(func() bool { return false })), handler(l.strict.Load)
+	ctx, closing := context.WithCancel(context.Background())
+	l.closing = closing
+	go l.run(ctx, slog.New(handler(func() bool { return true })))
+	return l
+}
+
+// SetLimit sizes the buffer. If strict, Admit refuses requests while it is full.
+func (l *Log) SetLimit(bytes int, strict bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.limit = bytes
+	l.strict.Store(strict)
+}
+
+// Admit refuses a request that must not run because its line could be lost.
+func (l *Log) Admit() error {
+	if !l.strict.Load() {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.backlog < l.limit {
+		return nil
+	}
+	return wire.ReasonOverloaded.Refuse("the gateway's log is not being read, and no request may run unlogged (log.on_full)").
+		WithHeader("Retry-After", "1").BeforeSending()
+}
+
+// Dropped counts the lines that found the buffer full.
+func (l *Log) Dropped() int64 { return l.dropped.Load() }
+
+// Close writes what is buffered, unless the reader takes too long.
+func (l *Log) Close() {
+	l.closing()
+	backoff.ClosedWithin(l.done, flushTimeout)
+}
+
+// lineWriter relies on slog's handlers, which write each line in one call.
+type lineWriter struct {
+	log *Log
+	// reserved reports whether a line may use reserveBytes.
+	reserved func() bool
+}
+
+func (w lineWriter) Write(line []byte) (int, error) {
+	l := w.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	room := l.limit - l.backlog
+	if w.reserved() {
+		room += reserveBytes
+	}
+	if room <= 0 {
+		l.dropped.Add(1)
+		return len(line), nil
+	}
+	l.pending, l.backlog = append(l.pending, line...), l.backlog+len(line)
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+	return len(line), nil
+}
+
+// run writes the buffer out, and tells losses of the lines that were dropped meanwhile.
+func (l *Log) run(ctx context.Context, losses *slog.Logger) {
+	defer close(l.done)
+	var batch []byte
+	var reported int64
+	for {
+		closing := ctx.Err() != nil
+		l.mu.Lock()
+		l.backlog -= len(batch)
+		if cap(batch) > reusedBytes {
+			batch = nil
+		}
+		batch, l.pending = l.pending, batch[:0]
+		l.mu.Unlock()
+		if dropped := l.dropped.Load(); dropped > reported {
+			losses.Error("log lines dropped", "lines", dropped-reported, "cause", "the log was not read fast enough (log.buffer_bytes)")
+			reported, closing = dropped, false
+		}
+		switch {
+		case len(batch) > 0:
+			l.write(ctx, batch)
+		case closing:
+			return
+		default:
+			select {
+			case <-l.wake:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// write tries again until the log closes, since a full disk may get room again.
+func (l *Log) write(ctx context.Context, batch []byte) {
+	pause := backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
+	for {
+		n, err := l.out.Write(batch)
+		if batch = batch[n:]; err == nil || !pause.Wait(ctx) {
+			return
+		}
+	}
+}

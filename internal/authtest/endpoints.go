@@ -12,6 +12,10 @@ const accessTokenType = "urn:ietf:params:oauth:token-type:access_token"
 // ServeHTTP implements http.Handler.
 func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	status, body := i.answer(r)
+	if status == http.StatusFound {
+		i.authorize(w, r)
+		return
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body)
@@ -31,7 +35,13 @@ func (i *Issuer) answer(r *http.Request) (status int, body Claims) {
 		root := site.Scheme + "://" + site.Host
 		return http.StatusOK, Claims{
 			"issuer": i.URL, "jwks_uri": root + PathKeys, "introspection_endpoint": root + PathIntrospect, "token_endpoint": root + PathToken,
+			"authorization_endpoint": root + PathAuthorize, "userinfo_endpoint": root + PathUserInfo,
+			"id_token_signing_alg_values_supported": []string{string(i.Key.Algorithm)},
 		}
+	case path == PathAuthorize:
+		return http.StatusFound, nil
+	case path == PathUserInfo:
+		return i.userInfo(r)
 	case path == PathKeys:
 		return http.StatusOK, Claims{"keys": published}
 	case path != PathIntrospect && path != PathToken || r.Method != http.MethodPost:
@@ -60,6 +70,8 @@ func (i *Issuer) grant(r *http.Request) (status int, body Claims) {
 	claims := Claims{"sub": ClientID, "aud": r.PostFormValue("audience"), "resource": r.PostFormValue("resource"), "scope": r.PostFormValue("scope")}
 	body = Claims{"token_type": "Bearer", "expires_in": i.Lifetime.Seconds()}
 	switch r.PostFormValue("grant_type") {
+	case "authorization_code", "refresh_token":
+		return i.redeem(r)
 	case "client_credentials":
 	case "urn:ietf:params:oauth:grant-type:token-exchange":
 		token := r.PostFormValue("subject_token")

@@ -1,5 +1,6 @@
 // Package authtest is an OAuth authorization server for tests: discovery, keys,
-// introspection (RFC 7662), client credentials and token exchange (RFC 8693).
+// introspection (RFC 7662), client credentials, token exchange (RFC 8693), and an
+// OpenID Connect sign-in, with a Browser to go through it.
 package authtest
 
 import (
@@ -29,6 +30,8 @@ const (
 	PathKeys       = "/keys"
 	PathIntrospect = "/introspect"
 	PathToken      = "/token"
+	PathAuthorize  = "/authorize"
+	PathUserInfo   = "/userinfo"
 )
 
 // Claims are a token's. A nil value leaves out a claim that has a default.
@@ -50,11 +53,15 @@ type Issuer struct {
 	Key Key
 	// Lifetime is that of the tokens it makes.
 	Lifetime time.Duration
+	// ClaimsInUserInfo keeps a person's claims out of ID tokens.
+	ClaimsInUserInfo bool
 
 	t         testing.TB
 	mu        sync.Mutex
 	published []jose.JSONWebKey
 	issued    map[string]Claims
+	people    map[string]Claims
+	signIns   map[string]signIn
 	hits      map[string]int
 	down      bool
 }
@@ -64,7 +71,7 @@ type Issuer struct {
 func New(t testing.TB, url string) *Issuer {
 	i := &Issuer{
 		URL: url, Discovery: "/.well-known/openid-configuration", Key: NewKey(t, "first"), Lifetime: time.Hour,
-		t: t, issued: map[string]Claims{}, hits: map[string]int{},
+		t: t, issued: map[string]Claims{}, people: map[string]Claims{}, signIns: map[string]signIn{}, hits: map[string]int{},
 	}
 	i.Publish(i.Key.Public())
 	return i

@@ -1,0 +1,156 @@
+package login
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"mcp-gateway/internal/app/login/page"
+)
+
+// maxStateBytes keeps a request within one cookie.
+const maxStateBytes = 1536
+
+// request is an authorization request whose client and redirect URI have been checked.
+type request struct {
+	// Client is a digest of the id, which may be long.
+	Client         string   `json:"c"`
+	ClientName     string   `json:"n"`
+	PublicDocument bool     `json:"p,omitzero"`
+	RedirectURI    string   `json:"u"`
+	State          string   `json:"s,omitzero"`
+	Challenge      string   `json:"h"`
+	Resource       string   `json:"r"`
+	Scopes         []string `json:"o,omitzero"`
+	// Trusted means that the operator or the person has agreed to the redirect URI, or that it is on loopback.
+	Trusted bool `json:"t,omitzero"`
+	// Approval is what the consent cookie holds for this request, or empty if it must always ask.
+	Approval string `json:"a,omitzero"`
+}
+
+func (s *Server) authorize(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	if err := checkSingle(query); err != nil {
+		return err
+	}
+	c, err := s.findClient(r.Context(), query.Get("client_id"))
+	if err != nil {
+		return err
+	}
+	req, err := newRequest(c, query)
+	if err != nil {
+		return err
+	}
+	if err := s.readParams(req, query); err != nil {
+		return toClient{err, req}
+	}
+	if req.Approval = approvalOf(c, req); s.hasApproved(r, req) {
+		req.Trusted = true
+		return s.sendToProvider(w, r, &pending{Request: req})
+	}
+	s.askConsent(w, r, c, req)
+	return nil
+}
+
+// newRequest makes the checks without which nothing may be sent to the client.
+func newRequest(c *client, query url.Values) (*request, error) {
+	req := &request{
+		Client: digest(c.id), ClientName: c.Name, PublicDocument: c.source == documented && c.isPublic(),
+		RedirectURI: query.Get("redirect_uri"), State: query.Get("state"),
+	}
+	if req.RedirectURI == "" && len(c.RedirectURIs) == 1 {
+		req.RedirectURI = c.RedirectURIs[0]
+	}
+	if !c.returnsTo(req.RedirectURI) {
+		return nil, invalidRequest("the redirect_uri is not one that the client registered")
+	}
+	if len(req.State) > maxStateBytes || !isPrintableASCII(req.State) {
+		return nil, invalidRequest(fmt.Sprintf("the state must be printable ASCII, of at most %d bytes", maxStateBytes))
+	}
+	req.Trusted = c.source == configured || isLoopback(req.redirect()) && req.redirect().Scheme == "http"
+	return req, nil
+}
+
+func (s *Server) readParams(req *request, query url.Values) error {
+	if query.Get("response_type") != "code" {
+		return refuse("unsupported_response_type", "response_type must be code")
+	}
+	req.Challenge = query.Get("code_challenge")
+	if hash, err := base64.RawURLEncoding.DecodeString(req.Challenge); err != nil || len(hash) != 32 || query.Get("code_challenge_method") != "S256" {
+		return invalidRequest("PKCE is required: send a code_challenge, with code_challenge_method S256")
+	}
+	resource := s.findResource(query.Get("resource"))
+	if resource == nil {
+		return refuse("invalid_target", "resource must be the URL of one of the gateway's endpoints that has auth.login")
+	}
+	req.Resource = resource.URL
+	if req.Scopes = s.known(strings.Fields(query.Get("scope"))); len(req.Scopes) == 0 {
+		req.Scopes = s.known(resource.Scopes)
+	}
+	return nil
+}
+
+// findResource lets a client name no endpoint, or just the gateway, where there is only one.
+func (s *Server) findResource(name string) *Resource {
+	for i, resource := range s.opts.Resources {
+		if sameURL(name, resource.URL) || len(s.opts.Resources) == 1 && (name == "" || sameURL(name, s.opts.PublicURL)) {
+			return &s.opts.Resources[i]
+		}
+	}
+	return nil
+}
+
+// sameURL evens out what clients vary: the case of scheme and host, a final slash and a query.
+func sameURL(given, own string) bool {
+	a, errA := url.Parse(given)
+	b, errB := url.Parse(own)
+	return errA == nil && errB == nil && a.Scheme == b.Scheme && strings.EqualFold(a.Host, b.Host) && a.Fragment == "" &&
+		strings.TrimSuffix(a.Path, "/") == b.Path
+}
+
+func (r *request) redirect() *url.URL {
+	u, _ := url.Parse(r.RedirectURI) // returnsTo has parsed it
+	return u
+}
+
+// answerURL adds state, and the iss of RFC 9207, which errors need too.
+func (s *Server) answerURL(req *request, answer url.Values) string {
+	answer.Set("iss", s.opts.PublicURL)
+	if req.State != "" {
+		answer.Set("state", req.State)
+	}
+	if strings.Contains(req.RedirectURI, "?") {
+		return req.RedirectURI + "&" + answer.Encode()
+	}
+	return req.RedirectURI + "?" + answer.Encode()
+}
+
+const returnHTML = `<p class="notice bad" role="alert">{{.Problem}}</p>
+{{if .Address}}<p class="actions"><a class="button" href="{{.Address}}">Return to {{.Host}}</a></p>{{end}}`
+
+type returnView struct{ Problem, Host, Address string }
+
+// returnFailure leaves it to the person to follow a redirect that no one has agreed
+// to. Anyone can register, so the gateway would otherwise redirect to any site.
+func (s *Server) returnFailure(w http.ResponseWriter, req *request, f *failure) {
+	address := s.answerURL(req, url.Values{"error": {f.Code}, "error_description": {f.Description}})
+	if req.Trusted {
+		page.Redirect(w, address)
+		return
+	}
+	view := returnView{Problem: sentence(f.Description)}
+	if to := req.redirect(); to.Scheme == "https" {
+		view.Host, view.Address = to.Host, address
+	}
+	s.returnPage.Render(w, f.status(), "The login cannot go on", view)
+}
+
+// sentence is for a description that begins with a word, and not a parameter's name.
+func sentence(description string) string {
+	if first, _, _ := strings.Cut(description, " "); !strings.Contains(first, "_") {
+		description = strings.ToUpper(description[:1]) + description[1:]
+	}
+	return description + "."
+}

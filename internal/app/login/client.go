@@ -1,0 +1,196 @@
+package login
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+
+	"mcp-gateway/internal/base/seal"
+	"mcp-gateway/internal/wire"
+)
+
+const (
+	authNone        = "none"
+	authSecretBasic = "client_secret_basic"
+	authSecretPost  = "client_secret_post"
+	authPrivateKey  = "private_key_jwt"
+
+	maxNameRunes     = 80
+	maxRedirectBytes = 512
+	// maxClientIDBytes leaves room for the rest of an authorization URL.
+	maxClientIDBytes = 3 << 10
+)
+
+// Client is one that the operator has registered.
+type Client struct {
+	ID, Name string
+	// Secret is empty for a public client.
+	Secret       string
+	RedirectURIs []string
+}
+
+// source is how a client came to be known.
+type source uint8
+
+const (
+	registered source = iota
+	configured
+	documented
+)
+
+// client is one of any source. Its JSON is what a registered client's id holds.
+type client struct {
+	Name         string   `json:"n,omitzero"`
+	RedirectURIs []string `json:"r"`
+	SecretDigest string   `json:"s,omitzero"`
+
+	id     string
+	source source
+	// document is set for a client that must sign with a key which it names.
+	document wire.Value
+}
+
+func (c *client) isPublic() bool { return c.SecretDigest == "" && c.document == nil }
+
+func (s *Server) configuredClient(id string) *client {
+	i := slices.IndexFunc(s.opts.Clients, func(c Client) bool { return c.ID == id })
+	if i < 0 {
+		return nil
+	}
+	listed := s.opts.Clients[i]
+	c := &client{Name: cmp.Or(listed.Name, id), RedirectURIs: listed.RedirectURIs, id: id, source: configured}
+	if listed.Secret != "" {
+		c.SecretDigest = digest(listed.Secret)
+	}
+	return c
+}
+
+func (s *Server) findClient(ctx context.Context, id string) (*client, error) {
+	if c := s.configuredClient(id); c != nil {
+		return c, nil
+	}
+	if isDocumentID(id) {
+		return s.documents.client(ctx, id)
+	}
+	c, ok := seal.Open[client](s.opts.Keys, id, "client")
+	if !ok {
+		return nil, refuse(codeInvalidClient, "the client_id is not one that the gateway knows: have the client register again")
+	}
+	c.id = id
+	return &c, nil
+}
+
+// registration is a request of RFC 7591, and its answer.
+type registration struct {
+	Name         string   `json:"client_name,omitzero"`
+	RedirectURIs []string `json:"redirect_uris"`
+	AuthMethod   string   `json:"token_endpoint_auth_method"`
+	Scope        string   `json:"scope,omitzero"`
+}
+
+type registrationAnswer struct {
+	registration
+	ID            string   `json:"client_id"`
+	IssuedAt      int64    `json:"client_id_issued_at"`
+	Secret        string   `json:"client_secret,omitzero"`
+	SecretExpires *int64   `json:"client_secret_expires_at,omitzero"`
+	GrantTypes    []string `json:"grant_types"`
+	ResponseTypes []string `json:"response_types"`
+}
+
+// register keeps nothing. It answers with the grants that exist, whatever was listed, and
+// ignores application_type, since clients give "web" for a redirect to their own scheme.
+func (s *Server) register(w http.ResponseWriter, r *http.Request) error {
+	var asked registration
+	if err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, maxFormBytes), &asked); err != nil {
+		return refuse("invalid_client_metadata", fmt.Sprintf("the body is not a JSON object of client metadata, of at most %d bytes", maxFormBytes))
+	}
+	if len(asked.RedirectURIs) == 0 {
+		return refuse("invalid_redirect_uri", "redirect_uris is missing or empty")
+	}
+	for i, uri := range asked.RedirectURIs {
+		if err := CheckRedirectURI(uri); err != nil {
+			return refuse("invalid_redirect_uri", fmt.Sprintf("redirect_uris[%d] %s", i, err))
+		}
+	}
+	asked.Name = plainName(asked.Name)
+	c := client{Name: asked.Name, RedirectURIs: asked.RedirectURIs}
+	answer := registrationAnswer{
+		registration: asked, IssuedAt: time.Now().Unix(), GrantTypes: []string{grantCode, grantRefresh}, ResponseTypes: []string{"code"},
+	}
+	if asked.AuthMethod == authSecretBasic || asked.AuthMethod == authSecretPost {
+		answer.Secret, answer.SecretExpires = rand.Text(), new(int64)
+		c.SecretDigest = digest(answer.Secret)
+	} else {
+		answer.AuthMethod = authNone
+	}
+	if answer.ID = mustSeal(s.opts.Keys, c, "client"); len(answer.ID) > maxClientIDBytes {
+		return refuse("invalid_redirect_uri", "redirect_uris is too long: register fewer")
+	}
+	writeJSON(w, http.StatusCreated, answer)
+	return nil
+}
+
+// CheckRedirectURI admits https, http on loopback, and an application's own scheme.
+func CheckRedirectURI(uri string) error {
+	u, err := url.Parse(uri)
+	switch {
+	case len(uri) > maxRedirectBytes:
+		return fmt.Errorf("is over %d bytes", maxRedirectBytes)
+	case err != nil || u.Scheme == "" || u.Opaque != "" || !isPrintableASCII(uri) || strings.ContainsAny(uri, `\ `):
+		return errors.New("is not an absolute URI in ASCII")
+	case u.User != nil || strings.Contains(uri, "#"):
+		return errors.New("may have no user or fragment")
+	case u.Scheme == "http" && !isLoopback(u), u.Scheme == "https" && u.Hostname() == "",
+		slices.Contains([]string{"javascript", "vbscript", "data", "blob", "file", "filesystem", "about", "view-source", "ftp", "ws", "wss"}, u.Scheme):
+		return errors.New("must be https, http on loopback, or the application's own scheme")
+	}
+	return nil
+}
+
+// returnsTo compares exactly, but for the port of a loopback URI (RFC 8252, section 7.3).
+func (c *client) returnsTo(uri string) bool {
+	return CheckRedirectURI(uri) == nil && slices.ContainsFunc(c.RedirectURIs, func(declared string) bool {
+		return withoutLoopbackPort(declared) == withoutLoopbackPort(uri)
+	})
+}
+
+func withoutLoopbackPort(uri string) string {
+	u, err := url.Parse(uri)
+	if err != nil || u.Scheme != "http" || !isLoopback(u) {
+		return uri
+	}
+	return strings.Replace(uri, u.Host, strings.TrimSuffix(u.Host, ":"+u.Port()), 1)
+}
+
+func isLoopback(u *url.URL) bool {
+	address, err := netip.ParseAddr(u.Hostname())
+	return u.Hostname() == "localhost" || err == nil && address.IsLoopback()
+}
+
+func isPrintableASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+// plainName drops what could hide or reorder the text around a name.
+func plainName(name string) string {
+	return clip(strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return -1
+	}, strings.Join(strings.Fields(name), " ")), maxNameRunes)
+}
+
+func clip(text string, runes int) string { return fmt.Sprintf("%.*s", runes, text) }

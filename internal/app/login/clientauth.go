@@ -1,0 +1,126 @@
+package login
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+	"github.com/go-json-experiment/json"
+
+	"mcp-gateway/internal/wire"
+)
+
+const (
+	assertionType        = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+	maxAssertionLifetime = time.Hour
+)
+
+// credentials are what a request to the token or the revocation endpoint says of its client.
+type credentials struct {
+	id        string
+	secrets   []string
+	assertion *jwt.JSONWebToken
+}
+
+func assertionAlgorithms() []jose.SignatureAlgorithm {
+	return []jose.SignatureAlgorithm{jose.RS256, jose.PS256, jose.ES256, jose.EdDSA}
+}
+
+// readClientForm takes a secret in either place, whichever the client registered.
+func readClientForm(w http.ResponseWriter, r *http.Request) (form url.Values, c credentials, err error) {
+	if readForm(w, r) != nil || len(r.PostForm) == 0 {
+		return nil, c, invalidRequest("the body must be a small form, of the type application/x-www-form-urlencoded")
+	}
+	form = r.PostForm
+	if err := checkSingle(form); err != nil {
+		return nil, c, err
+	}
+	c = credentials{id: form.Get("client_id"), secrets: []string{form.Get("client_secret")}}
+	if user, password, ok := r.BasicAuth(); ok {
+		// RFC 6749 has both form-encoded, which many clients leave out.
+		id, _ := url.QueryUnescape(user)
+		secret, _ := url.QueryUnescape(password)
+		c.id, c.secrets = cmp.Or(c.id, id), append(c.secrets, secret, password)
+	}
+	if form.Get("client_assertion_type") == assertionType {
+		var unverified jwt.Claims
+		c.assertion, err = jwt.ParseSigned(form.Get("client_assertion"), assertionAlgorithms())
+		if err != nil || c.assertion.UnsafeClaimsWithoutVerification(&unverified) != nil {
+			return nil, c, refuse(codeInvalidClient, "client_assertion is not a JWT that is signed with a supported algorithm")
+		}
+		c.id = cmp.Or(c.id, unverified.Subject)
+	}
+	if c.id == "" {
+		return nil, c, refuse(codeInvalidClient, "client_id is missing")
+	}
+	return form, c, nil
+}
+
+// checkSingle refuses a repeated parameter, which two readers could take differently.
+func checkSingle(params url.Values) error {
+	for _, values := range params {
+		if len(values) > 1 {
+			return invalidRequest("a parameter is given more than once")
+		}
+	}
+	return nil
+}
+
+// authenticate checks that a request comes from the client that a code or a token was made for.
+func (s *Server) authenticate(ctx context.Context, given credentials, t ticket) error {
+	own := hasDigest(given.id, t.Client)
+	if own && t.PublicDocument && s.configuredClient(given.id) == nil {
+		return nil // there is nothing to prove, so the document's host may be down
+	}
+	c, err := s.findClient(ctx, given.id)
+	switch {
+	case err != nil:
+		return err
+	case c.SecretDigest != "" && !slices.ContainsFunc(given.secrets, func(secret string) bool { return hasDigest(secret, c.SecretDigest) }):
+		return refuse(codeInvalidClient, "the client's secret is missing or wrong")
+	case c.document != nil:
+		err = s.checkAssertion(ctx, c, given.assertion)
+	}
+	if err == nil && !own {
+		return refuse(codeInvalidGrant, "the code or token is unknown, has expired, or is another client's")
+	}
+	return err
+}
+
+// checkAssertion follows RFC 7523, section 3.
+func (s *Server) checkAssertion(ctx context.Context, c *client, assertion *jwt.JSONWebToken) (err error) {
+	if assertion == nil {
+		return refuse(codeInvalidClient, "the client's document declares private_key_jwt, so it must send client_assertion")
+	}
+	published := c.document.Get("jwks")
+	if !published.IsObject() {
+		if published, err = s.documents.get(ctx, c.document.Get("jwks_uri").Str(), checkKeySet); err != nil {
+			return err
+		}
+	}
+	want := jwt.Expected{Issuer: c.id, Subject: c.id, AnyAudience: jwt.Audience{s.opts.PublicURL, s.opts.PublicURL + pathToken, s.opts.PublicURL + pathRevoke}}
+	for text := range published.Get("keys").Elements() {
+		var key jose.JSONWebKey
+		var claims jwt.Claims
+		if json.Unmarshal(text, &key) != nil || !key.IsPublic() || assertion.Claims(key, &claims) != nil {
+			continue
+		}
+		if claims.Validate(want) != nil || claims.Expiry == nil || time.Until(claims.Expiry.Time()) > maxAssertionLifetime+jwt.DefaultLeeway {
+			return refuse(codeInvalidClient, "client_assertion needs the client as iss and sub, the gateway as aud, and an exp within the hour")
+		}
+		return nil
+	}
+	return refuse(codeInvalidClient, "client_assertion is not signed with a key of the client's")
+}
+
+func checkKeySet(set wire.Value) error {
+	if !set.Get("keys").IsArray() {
+		return refuse(codeInvalidClient, "the client's jwks_uri has no key set")
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package login
+
+import (
+	"slices"
+
+	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/wire"
+)
+
+// People selects by subject and by claims, all of which must match. Each takes
+// any of its globs, and a claim that is a list matches by any of its elements.
+// The zero value is everyone.
+type People struct {
+	Subject []string
+	Claims  map[string][]string
+}
+
+// Grant lets some people have some scopes.
+type Grant struct {
+	People
+	Scopes []string
+}
+
+// person is who the provider says has signed in.
+type person struct {
+	Subject string `json:"sub"`
+	// Claims is an object of those that the operator has asked for.
+	Claims wire.Value `json:"claims,omitzero"`
+}
+
+func (p People) include(who person) bool {
+	if p.Subject != nil && !match.NewGlobs(p.Subject).Match(who.Subject) {
+		return false
+	}
+	for name, patterns := range p.Claims {
+		values := []wire.Value{who.Claims.Get(name)}
+		if values[0].IsArray() {
+			values = slices.Collect(values[0].Elements())
+		}
+		if !slices.ContainsFunc(values, func(value wire.Value) bool {
+			text, isScalar := value.Scalar()
+			return isScalar && match.NewGlobs(patterns).Match(text)
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Server) admit(who person) error {
+	if s.opts.Allow == nil || slices.ContainsFunc(s.opts.Allow, func(p People) bool { return p.include(who) }) {
+		return nil
+	}
+	return refuse(codeAccessDenied, "this account may not use the gateway (auth.login.allow)")
+}
+
+// knownScopes are all that anyone may get, sorted.
+func (s *Server) knownScopes() (scopes []string) {
+	for _, grant := range s.opts.Grants {
+		scopes = append(scopes, grant.Scopes...)
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
+}
+
+// known drops the scopes that no one may get. Clients add their own, such as offline_access.
+func (s *Server) known(asked []string) []string {
+	return slices.DeleteFunc(s.knownScopes(), func(scope string) bool { return !slices.Contains(asked, scope) })
+}
+
+// granted returns those of the scopes that the operator lets this person have.
+func (s *Server) granted(who person, asked []string) []string {
+	return slices.DeleteFunc(slices.Clone(asked), func(scope string) bool {
+		return !slices.ContainsFunc(s.opts.Grants, func(g Grant) bool { return slices.Contains(g.Scopes, scope) && g.include(who) })
+	})
+}

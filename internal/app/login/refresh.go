@@ -1,0 +1,86 @@
+package login
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// refreshLease outlasts all that is done under the lock.
+	refreshLease = 2 * providerTimeout
+	// maxReplaced bounds how many generations back the grace reaches.
+	maxReplaced = 16
+)
+
+func (s *Server) openRefresh(token string) (ticket, bool) {
+	return openFresh[ticket](s.opts.Keys, strings.TrimPrefix(token, refreshPrefix), s.binding("refresh token")...)
+}
+
+// refresh rotates a login's tokens. A client's processes may share one refresh token, so
+// they take turns, and those that come within the grace get what the first one got.
+func (s *Server) refresh(ctx context.Context, client credentials, form url.Values) (tokens, error) {
+	t, _ := s.openRefresh(form.Get("refresh_token")) // no client owns the zero ticket
+	if err := s.authenticate(ctx, client, t); err != nil {
+		return tokens{}, err
+	}
+	arrived := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, refreshLease)
+	defer cancel()
+	unlock, err := s.records.logins.Lock(ctx, t.key(), refreshLease)
+	if err != nil {
+		return tokens{}, storeDown(err)
+	}
+	defer unlock()
+	ctx = context.WithoutCancel(ctx) // what the provider gives must be kept, even if the client leaves
+
+	login, version, err := s.load(ctx, t, form)
+	if err != nil {
+		return tokens{}, err
+	}
+	if behind := login.Generation - t.Generation; behind > 0 {
+		if behind > len(login.Replaced) || arrived.Sub(login.Replaced[behind-1]) > s.opts.RefreshGrace {
+			return tokens{}, s.endWith(ctx, t, refuse(codeInvalidGrant, "the refresh token was used before, so the login has been ended"))
+		}
+		if time.Now().Before(login.Current.Expires) {
+			return login.Current, nil
+		}
+	}
+
+	failed := s.rotate(ctx, login, t, client.id, form)
+	if failed != nil && !hasCode(failed, codeUnavailable) {
+		why := asFailure(failed)
+		return tokens{}, s.endWith(ctx, t, refuse(codeInvalidGrant, why.Description).because(why.cause))
+	}
+	// This also follows a failure, which may have come after the provider replaced its own token.
+	switch kept, err := s.records.logins.Swap(ctx, t.key(), version, login, time.Until(login.Expires)); {
+	case err != nil:
+		return tokens{}, storeDown(err)
+	case !kept:
+		return tokens{}, loginOver() // it was revoked meanwhile
+	case failed != nil:
+		return tokens{}, failed
+	}
+	return login.Current, nil
+}
+
+// rotate asks the provider again, so that claims and scopes are today's.
+func (s *Server) rotate(ctx context.Context, login *record, t ticket, clientID string, form url.Values) error {
+	who, err := s.provider.recheck(ctx, &login.Provider)
+	if err != nil {
+		return err
+	}
+	if err := s.admit(who); err != nil {
+		return err
+	}
+	scopes := login.Scopes
+	if asked := s.known(strings.Fields(form.Get("scope"))); len(asked) > 0 { // it can narrow them, and no more
+		scopes = slices.DeleteFunc(asked, func(scope string) bool { return !slices.Contains(login.Scopes, scope) })
+	}
+	login.Person = who
+	login.Replaced = append([]time.Time{time.Now()}, login.Replaced[:min(len(login.Replaced), maxReplaced-1)]...)
+	s.issue(login, t, clientID, scopes)
+	return nil
+}

@@ -1,6 +1,7 @@
 package mux
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -65,7 +66,8 @@ func callID(echoed wire.Value) int64 {
 
 // begin sends a request under an id of the connection's own.
 func (c *Conn) begin(ctx context.Context, req *upstream.Request) (*call, error) {
-	k := &call{request: req.Message, derived: req.Derived, inbox: c.newQueue(), timeout: req.Timeout, release: req.Limits.Slot.Hold()}
+	k := &call{request: req.Message, derived: req.Derived, inbox: c.newQueue(req), timeout: req.Timeout, release: req.Limits.Slot.Hold()}
+	k.kept.Budget = c.budgetOf(req)
 	if err := c.register(k); err != nil {
 		k.release()
 		return nil, err
@@ -119,7 +121,7 @@ func (c *Conn) exchange(ctx context.Context, req *upstream.Request) (*upstream.R
 		return nil, err
 	}
 	if first == nil || first.Kind != wire.Response {
-		reply := c.streamed(ctx, first, k.inbox, k.restore)
+		reply := c.streamed(ctx, req, first, k.inbox, k.restore)
 		reply.OnClose(func() { c.leave(ctx, k) })
 		return reply, nil
 	}
@@ -127,7 +129,7 @@ func (c *Conn) exchange(ctx context.Context, req *upstream.Request) (*upstream.R
 	if req.Modern {
 		answered = upstream.AnsweredModern
 	}
-	lease := wire.Lease{Budget: c.opts.Limits.Budget}
+	lease := wire.Lease{Budget: c.budgetOf(req)}
 	lease.Force(len(first.Raw))
 	reply := answered(k.restore(first))
 	reply.OnClose(lease.Release)
@@ -191,12 +193,19 @@ func (c *Conn) finish(k *call, response *wire.Message) {
 	}
 }
 
-func (c *Conn) newQueue() *queue.Queue { return queue.New(backlogBytes, c.opts.Limits.Budget) }
+// budgetOf returns the caller's own share, or the whole budget for a request that has none.
+func (c *Conn) budgetOf(req *upstream.Request) *wire.Budget {
+	return cmp.Or(req.Limits.Budget, c.opts.Limits.Budget)
+}
+
+func (c *Conn) newQueue(req *upstream.Request) *queue.Queue {
+	return queue.New(backlogBytes, c.budgetOf(req))
+}
 
 // streamed is the reply that gives first, unless that is nil, and then the queue's messages, each
 // after edit. A message stays on the budget until the next is asked for, since the client may be slow.
-func (c *Conn) streamed(ctx context.Context, first *wire.Message, q *queue.Queue, edit func(*wire.Message) *wire.Message) *upstream.Reply {
-	lease := wire.Lease{Budget: c.opts.Limits.Budget}
+func (c *Conn) streamed(ctx context.Context, req *upstream.Request, first *wire.Message, q *queue.Queue, edit func(*wire.Message) *wire.Message) *upstream.Reply {
+	lease := wire.Lease{Budget: c.budgetOf(req)}
 	if first != nil {
 		lease.Force(len(first.Raw))
 	}

@@ -17,8 +17,8 @@ type joiner struct {
 	onText func(line string)
 	onSkip func(*stdio.OversizeError)
 
-	held  *stdio.Buffer // the lines of a value that has begun
-	depth int           // its brackets that are still open
+	held  *stdio.Collector // the lines of a value that has begun
+	depth int              // its brackets that are still open
 }
 
 // add returns the messages that a line holds or completes.
@@ -39,25 +39,28 @@ func (j *joiner) add(line *wire.Message) []*wire.Message {
 	if j.depth += opened(line.Raw); j.depth > 0 {
 		return nil
 	}
-	if messages = messagesIn(wire.ReadExact(j.held.Bytes())); messages != nil {
-		j.held.Reset()
+	text := j.take()
+	if messages = messagesIn(wire.ReadExact(text)); messages == nil {
+		j.report(text)
 	}
-	j.flush()
 	return messages
 }
 
 // flush passes on what is held as text.
-func (j *joiner) flush() {
-	if j.depth = 0; j.held.Len() == 0 {
-		return
-	}
-	if skipped := j.held.Skipped(); skipped != nil {
+func (j *joiner) flush() { j.report(j.take()) }
+
+func (j *joiner) take() []byte {
+	text, skipped := j.held.Take()
+	if j.depth = 0; skipped != nil {
 		j.onSkip(skipped)
 	}
-	for line := range bytes.Lines(j.held.Bytes()) {
+	return text
+}
+
+func (j *joiner) report(text []byte) {
+	for line := range bytes.Lines(text) {
 		j.onText(clip(line[:len(line)-1]))
 	}
-	j.held.Reset()
 }
 
 // messagesIn copies a small part of a batch, which would keep the whole in memory, uncounted.

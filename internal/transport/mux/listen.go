@@ -54,7 +54,7 @@ func (ls *listeners) add(ctx context.Context, req *upstream.Request) (*upstream.
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	l := &listener{req.Message, wire.FilterOf(req.Message), ls.conn.newQueue()}
+	l := &listener{req.Message, wire.FilterOf(req.Message), ls.conn.newQueue(req)}
 	if !ls.join(l) {
 		// The change goes on if this caller leaves, since the others depend on it.
 		refusal, err := ls.resubscribe(context.WithoutCancel(ctx), l)
@@ -65,7 +65,7 @@ func (ls *listeners) add(ctx context.Context, req *upstream.Request) (*upstream.
 			return upstream.AnsweredModern(refusal.With(req.Message.ID, "id")), nil
 		}
 	}
-	reply := ls.conn.streamed(ctx, nil, l.inbox, l.address)
+	reply := ls.conn.streamed(ctx, req, nil, l.inbox, l.address)
 	reply.OnClose(func() { ls.remove(context.WithoutCancel(ctx), l) })
 	return reply, nil
 }

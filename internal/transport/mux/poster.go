@@ -18,19 +18,16 @@ type Poster interface {
 
 // NewPosting makes a connection whose owner passes the server's messages to Receive.
 func NewPosting(poster Poster, opts Options) *Conn {
-	return newConn(posting{poster, opts.Limits.Budget}, opts)
+	return newConn(posting{poster}, opts)
 }
 
-type posting struct {
-	poster Poster
-	budget *wire.Budget
-}
+type posting struct{ poster Poster }
 
 func (p posting) send(ctx context.Context, req *upstream.Request, message func() wire.Value, fail func(error)) error {
 	if !req.IsCall() {
 		return p.poster.Post(ctx, req, wire.Read(message()))
 	}
-	lease := wire.Lease{Budget: p.budget}
+	lease := wire.Lease{Budget: req.Limits.Budget}
 	if err := lease.Grow(len(req.Message.Raw)); err != nil {
 		return wire.AsRefusal(err).BeforeSending()
 	}

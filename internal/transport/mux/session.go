@@ -43,7 +43,7 @@ func (c *Conn) sendLegacy(ctx context.Context, req *upstream.Request) (*upstream
 
 	switch {
 	case req.Verb == http.MethodGet:
-		return c.openStream(ctx)
+		return c.openStream(ctx, req)
 	case req.IsCall():
 		return c.exchange(ctx, req)
 	case req.Method() == wire.NotifyCancelled:
@@ -78,7 +78,6 @@ func (c *Conn) detach(k *call) bool {
 	}
 	k.detached = true
 	k.request = &wire.Message{ID: bytes.Clone(k.request.ID), ProgressToken: bytes.Clone(k.request.ProgressToken)} // the rest may be large
-	k.kept.Budget = c.opts.Limits.Budget
 	k.kept.Force(len(k.request.ID) + len(k.request.ProgressToken))
 	if k.timeout > 0 {
 		k.expiry = time.AfterFunc(k.timeout, func() {
@@ -109,18 +108,18 @@ func (c *Conn) abandon(k *call, reason string) {
 }
 
 // openStream replaces the GET stream, since the old one may be a dead connection's.
-func (c *Conn) openStream(ctx context.Context) (*upstream.Reply, error) {
+func (c *Conn) openStream(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cause != nil {
 		return nil, c.cause
 	}
-	stream := c.newQueue()
+	stream := c.newQueue(req)
 	c.session.endStream(io.EOF)
 	c.session.stream = stream
 	c.session.flushTo(stream)
 
-	reply := c.streamed(ctx, nil, stream, func(m *wire.Message) *wire.Message { return m })
+	reply := c.streamed(ctx, req, nil, stream, func(m *wire.Message) *wire.Message { return m })
 	reply.OnClose(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()

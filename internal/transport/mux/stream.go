@@ -122,7 +122,7 @@ func (s *Stream) write(w *bufio.Writer) {
 
 func (s *Stream) read(r *stdio.Reader, onText func(line string)) {
 	defer close(s.broken)
-	lines := joiner{held: stdio.NewBuffer(s.opts.Limits.MessageBytes, s.opts.Limits.Budget), onText: onText, onSkip: s.skipped}
+	lines := joiner{held: stdio.NewCollector(s.opts.Limits.MessageBytes, s.opts.Limits.Budget), onText: onText, onSkip: s.skipped}
 	defer lines.flush()
 	for {
 		line, err := r.Next()

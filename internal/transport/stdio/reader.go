@@ -30,7 +30,7 @@ const maxHeaderBytes = 8 << 10
 type Reader struct {
 	source  *bufio.Reader
 	limit   int
-	text    *Buffer
+	text    *Collector
 	framing Framing
 	session string
 }
@@ -42,7 +42,7 @@ func NewReader(source io.Reader, framing Framing, limit int) *Reader {
 
 // On has the reader count each message against budget while it arrives.
 func (r *Reader) On(budget *wire.Budget) *Reader {
-	r.text = NewBuffer(r.limit+len("\r\n"), budget)
+	r.text = NewCollector(r.limit+len("\r\n"), budget)
 	return r
 }
 
@@ -100,7 +100,6 @@ func (r *Reader) header(line []byte, length *int64) bool {
 
 // line returns a line in memory of its own, without the space around it.
 func (r *Reader) line() ([]byte, error) {
-	defer r.text.Reset()
 	for {
 		piece, err := r.source.ReadSlice('\n')
 		_, _ = r.text.Write(piece)
@@ -108,6 +107,7 @@ func (r *Reader) line() ([]byte, error) {
 		case errors.Is(err, bufio.ErrBufferFull):
 			continue
 		case err != nil && (r.text.Len() == 0 || !errors.Is(err, io.EOF)):
+			_, _ = r.text.Take()
 			return nil, err
 		}
 		return r.collected()
@@ -115,8 +115,8 @@ func (r *Reader) line() ([]byte, error) {
 }
 
 func (r *Reader) body(length int64) (*wire.Message, error) {
-	defer r.text.Reset()
 	if _, err := io.CopyN(r.text, r.source, length); err != nil {
+		_, _ = r.text.Take()
 		return nil, fmt.Errorf("a frame ended before its Content-Length: %w", err)
 	}
 	text, err := r.collected()
@@ -127,14 +127,15 @@ func (r *Reader) body(length int64) (*wire.Message, error) {
 }
 
 func (r *Reader) collected() ([]byte, error) {
-	if skipped := r.text.Skipped(); skipped != nil {
+	whole, skipped := r.text.Take()
+	if skipped != nil {
 		return nil, skipped
 	}
-	text := bytes.TrimSpace(bytes.TrimPrefix(r.text.Bytes(), []byte("\uFEFF")))
+	text := bytes.TrimSpace(bytes.TrimPrefix(whole, []byte("\uFEFF")))
 	switch {
 	case len(text) > r.limit:
 		return nil, oversize(text[:min(len(text), edgeBytes)], text[max(0, len(text)-edgeBytes):], false)
-	case len(text) < r.text.Len()/2:
+	case len(text) < len(whole)/2:
 		return bytes.Clone(text), nil // or else it would keep the padding in memory, uncounted
 	}
 	return text, nil

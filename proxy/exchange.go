@@ -42,6 +42,9 @@ type exchange struct {
 	request upstream.Request
 	call    policy.Call
 	out     responder
+	// fromReplica is set if another replica relayed the request, and handedOver if another serves it.
+	fromReplica *envelope
+	handedOver  bool
 	// lists is set for a listen or GET stream.
 	lists *listWatch
 }
@@ -111,7 +114,9 @@ func (x *exchange) finish() {
 	x.cancel(nil)
 	x.lease.Release()
 	x.leave()
-	x.proxy.telemetry.Finish(&x.Record)
+	if !x.handedOver {
+		x.proxy.telemetry.Finish(&x.Record)
+	}
 }
 
 // requestID returns the id to answer with, if there is a request and it could be read.

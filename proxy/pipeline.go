@@ -12,6 +12,9 @@ import (
 // step to refuse it gives the one reason that the client, the log and the
 // metric all show.
 func (x *exchange) run() error {
+	if err := x.openEnvelope(); err != nil {
+		return err
+	}
 	if err := x.authenticate(); err != nil {
 		return err
 	}
@@ -25,6 +28,10 @@ func (x *exchange) run() error {
 		return err
 	}
 	x.prepare()
+	if relayed, err := x.sendHome(); relayed || err != nil {
+		return err
+	}
+	x.ctx = x.proxy.telemetry.Trace(x.ctx, &x.Record)
 	if err := x.checkMirrored(); err != nil {
 		return err
 	}
@@ -73,7 +80,6 @@ func (x *exchange) prepare() {
 	if modern {
 		x.request.Conversation = x.namedClient()
 	}
-	x.ctx = x.proxy.telemetry.Trace(x.ctx, &x.Record)
 }
 
 func (x *exchange) checkMirrored() error {

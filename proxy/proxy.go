@@ -4,6 +4,7 @@
 package proxy
 
 import (
+	"crypto/rand"
 	"net/http"
 	"net/netip"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"mcp-gateway/auth"
 	"mcp-gateway/internal/base/refresh"
+	"mcp-gateway/internal/base/replica"
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/peer/catalog"
 	"mcp-gateway/internal/policy"
@@ -34,6 +36,8 @@ type Settings struct {
 	Origin         *origin.Policy
 	TrustedProxies []netip.Prefix
 	Keys           *seal.Keys
+	// Replicas is nil unless this gateway is one of several that relay to each other.
+	Replicas *replica.Replicas
 	// KeepAlive is the silence after which a stream gets a comment.
 	KeepAlive time.Duration
 	// WriteTimeout is how long a client may go without reading.
@@ -82,6 +86,7 @@ type Backend struct {
 	Upstream upstream.Upstream
 	Tools    *catalog.Catalog
 	IsMerge  bool
+	State    replica.State
 	// Servers has a digest of each server. Backends that share one list the same things.
 	Servers []string
 	// PoolEra gives modern, legacy, both or unknown. It is nil unless the upstream has HTTP targets.
@@ -95,6 +100,8 @@ type Proxy struct {
 	load      load
 	subjects  subjects
 	streams   streams
+	// process tells the sessions whose state is here from those of other replicas, and of earlier runs.
+	process string
 }
 
 // generation is one Settings in force.
@@ -126,7 +133,10 @@ func (g *generation) leave() {
 
 // New makes a proxy. It needs an Update before it serves.
 func New(t *telemetry.Telemetry) *Proxy {
-	return &Proxy{telemetry: t, subjects: subjects{loads: map[string]weak.Pointer[load]{}}, streams: streams{open: map[*exchange]struct{}{}}}
+	return &Proxy{
+		telemetry: t, process: rand.Text()[:12],
+		subjects: subjects{loads: map[string]weak.Pointer[load]{}}, streams: streams{open: map[*exchange]struct{}{}},
+	}
 }
 
 // Update puts settings in force, ends the streams whose callers have lost access, and

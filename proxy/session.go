@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 
+	"mcp-gateway/internal/base/replica"
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -15,17 +16,32 @@ const sessionToken = "session"
 // openSession unseals a legacy session id. It opens only on the endpoint and for
 // the owner that it was made for, and every other case looks the same.
 func (x *exchange) openSession() error {
+	session, err := x.unsealSession()
+	if session == nil {
+		return err
+	}
+	x.request.Session = session
+	if home := session.Home; home != nil {
+		home.IsForeign = home.Process != x.proxy.process
+		if home.IsForeign && x.endpoint.Backends[session.Upstream].State.ForSessions && !session.Translated {
+			return replica.Elsewhere()
+		}
+	}
+	return nil
+}
+
+// unsealSession returns neither for a request outside any session.
+func (x *exchange) unsealSession() (*upstream.Session, error) {
 	ids := x.r.Header[wire.HeaderSession]
 	if x.request.Modern || x.request.Method() == wire.MethodInitialize || len(ids) == 0 || len(ids) == 1 && ids[0] == "" {
-		return nil
+		return nil, nil
 	}
 	x.Session = ids[0]
 	session, ok := seal.Open[upstream.Session](x.settings.Keys, x.Session, sessionToken, x.Endpoint, x.Caller.Owner())
 	if _, served := x.endpoint.Backends[session.Upstream]; !ok || !served || len(ids) > 1 {
-		return wire.ReasonUnknownSession.Refuse("the session is unknown or has expired: send initialize again (replicas must share seal_keys)")
+		return nil, wire.ReasonUnknownSession.Refuse("the session is unknown or has expired: send initialize again (replicas must share seal_keys)")
 	}
-	x.request.Session = &session
-	return nil
+	return &session, nil
 }
 
 // namedClient returns the conversation of a connect process, or "". It holds only
@@ -54,7 +70,12 @@ func (x *exchange) sealSession(reply *upstream.Reply) error {
 	if session == nil {
 		return nil
 	}
-	session.Upstream = x.Upstream
+	if session.Upstream = x.Upstream; session.Client != nil || x.endpoint.Backends[x.Upstream].State.ForSessions {
+		session.Home = &wire.Home{Process: x.proxy.process}
+		if replicas := x.settings.Replicas; replicas != nil {
+			session.Home.URL = replicas.URL
+		}
+	}
 	id, err := seal.Seal(x.settings.Keys, session, sessionToken, x.Endpoint, x.Caller.Owner())
 	if err != nil {
 		return err

@@ -71,6 +71,9 @@ const (
 func recheck(g *generation, open ...*exchange) {
 	callers := map[*exchange]*identity.Caller{}
 	for _, x := range open {
+		if x.handedOver { // its owner checks it
+			continue
+		}
 		if caller, err := x.checkAgain(g); err != nil {
 			x.cancel(err)
 		} else if x.Standing {

@@ -33,11 +33,11 @@ func TestTranslatedSessionWorksOnAnyReplica(t *testing.T) {
 	}
 
 	// What lives in one process is refused clearly by another.
-	if refused := session.Request("resources/subscribe", `{"uri":"a:b"}`).Send(t, replica.MCP).Answer(); !strings.Contains(string(refused.Error), "affinity") {
+	if refused := session.Request("resources/subscribe", `{"uri":"a:b"}`).Send(t, replica.MCP).Answer(); !strings.Contains(string(refused.Error), "replica.url") {
 		t.Errorf("a subscription on the wrong replica got %s", refused.Raw)
 	}
 	stray := session.Post(`{"jsonrpc":"2.0","id":"mcp-gateway-input-X","result":{}}`).Send(t, replica.MCP)
-	if text := stray.WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "affinity") {
+	if text := stray.WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "replica.url") {
 		t.Errorf("a response on the wrong replica got %q", text)
 	}
 	session.Bodiless("DELETE").Send(t, g.MCP).WantStatus(200)

@@ -22,6 +22,8 @@ type Session struct {
 	Translated bool `json:"x,omitzero"`
 	// Client is set wherever the client's calls may have to be translated.
 	Client *Handshake `json:"c,omitzero"`
+	// Home is set if a gateway process holds some of the session's state.
+	Home *wire.Home `json:"h,omitzero"`
 }
 
 // Handshake is what a legacy client said of itself in initialize.

@@ -124,3 +124,25 @@ func TestSlowServersListIsShownAtOnceAndThenCorrected(t *testing.T) {
 		r.wantIn(r.ask(as("second", wire.MethodListTools, ""), nil), `"b"`)
 	})
 }
+
+func TestSessionsGiveWayFromWhoeverHoldsMost(t *testing.T) {
+	run(t, Options{Era: "legacy"}, func(_ *testing.T, r *rig) {
+		call := func(subject, client string) wire.Value {
+			r.subject = subject
+			time.Sleep(time.Second)
+			return r.ask(modernCall("{}").Set(`{"name":"`+client+`"}`, "params", "_meta", wire.MetaClientInfo), nil)
+		}
+		r.wantIn(call("quiet", "a"), `"session":"1"`)
+		for _, client := range []string{"a", "b", "c", "d", "e", "f"} {
+			call("noisy", client)
+		}
+		r.wantIn(call("quiet", "a"), `"session":"1"`)
+		r.want(http.MethodDelete, 3) // of seven sessions, four fit
+
+		r.opts.Store.SetLimits(Limits{IdleTimeout: idleTimeout, Sessions: 8, PerSubject: 25})
+		call("noisy", "g")
+		r.want(http.MethodDelete, 5) // its four must become two
+		r.subject = "large"
+		r.wantIn(r.ask(modernCall("{}").With("X-Pad", strings.Repeat("x", 20<<10)), nil), "overloaded")
+	})
+}

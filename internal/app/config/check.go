@@ -116,6 +116,9 @@ func (l *loader) checkSettings() {
 		if c.Replica.URL = own.Scheme + "://" + own.Host; strings.Trim(own.RequestURI(), "/") != "" || own.User != nil {
 			l.report("replica.url", "is only a scheme, a host and a port, such as http://10.0.0.7:8080")
 		}
+		if c.Redis.URL == "" {
+			c.Warnings = append(c.Warnings, "replica.url is set without redis.url, so a modern caller has a session on a legacy server in each replica")
+		}
 		if c.SealKeys == nil {
 			l.report("replica.url", "needs seal_keys, the same on every replica")
 		}

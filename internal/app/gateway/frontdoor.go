@@ -25,6 +25,10 @@ func (a *assembly) frontDoor() (proxy.Settings, error) {
 		RequestBytes: int(c.Limits.RequestBytes), MessageBytes: int(c.Limits.MessageBytes),
 		InFlight: c.Limits.InFlight, OpenStreams: c.Limits.OpenStreams, PerSubject: int(c.Limits.PerSubject),
 	}
+	var err error
+	if settings.Replicas, err = a.replicas(); err != nil {
+		return settings, err
+	}
 	for path, e := range c.Endpoints {
 		authenticator, err := a.authenticator(path, e.Auth)
 		if err != nil {
@@ -46,6 +50,7 @@ func (a *assembly) addRoutes(endpoint *proxy.Endpoint, e *config.Endpoint) {
 			backend := proxy.Backend{
 				Upstream: tasks.New(tasks.Options{Next: s, Name: name, Keys: a.keys, Leaf: a.leaf}),
 				Tools:    s.tools,
+				State:    a.stateOf(name),
 				IsMerge:  s.merge != nil,
 				Servers:  serverDigests(s, a.config.Upstreams[name]),
 			}
@@ -103,7 +108,9 @@ func (a *assembly) authenticator(path string, section *config.Auth) (*auth.Authe
 		opts.Tokens = append(opts.Tokens, auth.Token{Subject: t.Subject, Plain: t.Token, SHA256: t.SHA256, Scopes: t.Scopes})
 	}
 	for _, i := range section.Issuers {
-		issuer, _ := g.issuers.take(&a.holder, fingerprint(i.Issuer, i.JWKSURL, i.Leeway, i.CA, i.Introspection), func(*holder) (*auth.Issuer, error) {
+		settings := *i
+		settings.Audiences = nil // they are the endpoint's, and no reason to fetch the keys again
+		issuer, _ := take(&g.shelf, &a.holder, settings, func(_ *holder, i config.Issuer) (*auth.Issuer, error) {
 			return auth.NewIssuer(auth.IssuerOptions{
 				Issuer: i.Issuer, JWKSURL: i.JWKSURL, Leeway: i.Leeway, TLS: i.TLS, Introspection: (*auth.Introspection)(i.Introspection), Log: g.log,
 			}), nil

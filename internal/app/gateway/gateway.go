@@ -49,8 +49,7 @@ type Gateway struct {
 	retiring sync.WaitGroup
 
 	// shelf has what a reload keeps.
-	shelf   shelf
-	issuers issuerShelf
+	shelf shelf
 
 	// These belong to whoever loads: Start, and then Run.
 	files      config.Files
@@ -83,7 +82,7 @@ func load(ctx context.Context, source config.Source) (*Gateway, error) {
 		return nil, err
 	}
 	g := &Gateway{source: source, first: c, files: files, randomKey: rand.Text(), ballast: make([]byte, ballastBytes)}
-	g.shelf.parts, g.issuers.shelf = map[string]shelved{}, &g.shelf
+	g.shelf.parts = map[string]shelved{}
 	g.sessions, g.cache = bridge.NewStore(sessionLimits(c)), cache.NewStore(int(c.Cache.Bytes))
 	g.level.Set(c.Log.Level)
 	g.logBuffer = telemetry.NewLog(os.Stderr, c.Log.Format, &g.level)
@@ -148,6 +147,6 @@ func (g *Gateway) activate(next *assembly) (old *assembly) {
 func sessionLimits(c *config.Config) bridge.Limits {
 	return bridge.Limits{
 		IdleTimeout: c.Sessions.IdleTimeout, InputTimeout: c.Sessions.InputTimeout, Linger: c.Sessions.Linger,
-		Sessions: c.Sessions.Max, PerSubject: int(c.Limits.PerSubject),
+		Sessions: c.Sessions.Max, PerSubject: int(c.Limits.PerSubject), Replica: c.Replica.URL,
 	}
 }

@@ -10,8 +10,6 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
-
-	"mcp-gateway/auth"
 )
 
 // shelf keeps each part for as long as something holds it, so that a reload finds
@@ -89,13 +87,6 @@ func (s *shelf) withdraw(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.parts, key)
-}
-
-// issuerShelf takes issuers by a fingerprint of their settings.
-type issuerShelf struct{ shelf *shelf }
-
-func (s issuerShelf) take(h *holder, settings string, build func(*holder) (*auth.Issuer, error)) (*auth.Issuer, error) {
-	return take(s.shelf, h, settings, func(own *holder, _ string) (*auth.Issuer, error) { return build(own) })
 }
 
 // keyOf leaves out the fields that are not set, which is what lets options have callbacks.

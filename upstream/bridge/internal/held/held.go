@@ -23,6 +23,8 @@ type Limits struct {
 	Sessions int
 	// PerSubject is the percentage of those that one subject may hold. Zero means all.
 	PerSubject int
+	// Replica is where other replicas reach this one, or "".
+	Replica string
 }
 
 // Detach returns a context with ctx's trace, which ends with life and not with ctx.

@@ -1,16 +1,21 @@
 package held
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
 )
 
-// Table holds values that end when they have been idle for too long or, if the
-// table is full, when they have been idle the longest. A key may have several.
+// placeBytes is how much of a request a value may keep for each place that it takes.
+const placeBytes = 8 << 10
+
+// Table holds values that end when they have been idle for too long, or when their
+// places are needed. A key may have several.
 type Table[K comparable, V interface {
 	comparable
 	End()
@@ -21,38 +26,66 @@ type Table[K comparable, V interface {
 	// groups have the most recently acquired entry last.
 	groups map[K][]*entry[K, V]
 	size   int
+	// places counts those of each owner.
+	places map[string]int
 }
 
 type entry[K, V comparable] struct {
 	key       K
 	value     V
+	owner     string
+	places    int
 	users     int
 	idleSince time.Time
 	expiry    *time.Timer
 	unlinked  bool
 }
 
-// Acquire returns the key's most recently used value that fits, or else a new one.
-// The value is not idle until release is called, once.
-func (t *Table[K, V]) Acquire(key K, fits func(V) bool, create func() V) (value V, release func(), err error) {
+// Acquire returns the key's most recently used value that fits, or else a new one. It is
+// not idle until release is called, once. The value may keep req's headers, and kept bytes more.
+func (t *Table[K, V]) Acquire(key K, req *upstream.Request, kept int, fits func(V) bool, create func() V) (value V, release func(), err error) {
+	for name, values := range req.Header {
+		for _, value := range values {
+			kept += len(name) + len(value)
+		}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	e := t.promote(key, fits)
-	if e == nil {
-		if most := t.Limits.Load().Sessions; t.size >= most && !t.evict() {
-			return value, nil, wire.ReasonOverloaded.Refuse("%d translated sessions are in use already (sessions.max)", most).WithHeader("Retry-After", "1")
-		}
-		if t.groups == nil {
-			t.groups = map[K][]*entry[K, V]{}
-		}
-		e = &entry[K, V]{key: key, value: create()}
+	isNew := e == nil
+	if isNew {
+		e = &entry[K, V]{key: key, owner: req.Caller.Owner()}
+	}
+	if err := t.grow(e, 1+kept/placeBytes-e.places); err != nil {
+		return value, nil, err
+	}
+	if isNew {
+		e.value = create()
 		t.groups[key] = append(t.groups[key], e)
-		t.size++
 	}
 	if e.users++; e.expiry != nil {
 		e.expiry.Stop()
 	}
 	return e.value, func() { t.release(e) }, nil
+}
+
+// grow gives an entry more places, if need be at the cost of others. It needs t.mu.
+func (t *Table[K, V]) grow(e *entry[K, V], more int) error {
+	if more <= 0 {
+		return nil
+	}
+	if t.groups == nil {
+		t.groups, t.places = map[K][]*entry[K, V]{}, map[string]int{}
+	}
+	limits := t.Limits.Load()
+	for share := wire.Share(limits.Sessions, limits.PerSubject); t.size+more > limits.Sessions || t.places[e.owner]+more > share; {
+		if !t.evictFor(e, t.places[e.owner]+more > share) {
+			return wire.ReasonOverloaded.Refuse("too many translated sessions are in use: at most %d (sessions.max), and %d for one subject (limits.per_subject)",
+				limits.Sessions, share).WithHeader("Retry-After", "1").BeforeSending()
+		}
+	}
+	e.places, t.size, t.places[e.owner] = e.places+more, t.size+more, t.places[e.owner]+more
+	return nil
 }
 
 // promote needs t.mu.
@@ -84,11 +117,16 @@ func (t *Table[K, V]) release(e *entry[K, V]) {
 	})
 }
 
-// evict needs t.mu.
-func (t *Table[K, V]) evict() bool {
-	idle := t.entries(func(e *entry[K, V]) bool { return e.users == 0 })
+// evictFor ends the longest idle value of whoever holds most, but never that of one who
+// holds less than the newcomer's owner. It needs t.mu.
+func (t *Table[K, V]) evictFor(newcomer *entry[K, V], onlyOwn bool) bool {
+	idle := t.entries(func(e *entry[K, V]) bool {
+		return e.users == 0 && e != newcomer && (e.owner == newcomer.owner || !onlyOwn && t.places[e.owner] > t.places[newcomer.owner])
+	})
 	if idle != nil {
-		go t.unlink(slices.MinFunc(idle, func(a, b *entry[K, V]) int { return a.idleSince.Compare(b.idleSince) })).End()
+		go t.unlink(slices.MinFunc(idle, func(a, b *entry[K, V]) int {
+			return cmp.Or(t.places[b.owner]-t.places[a.owner], a.idleSince.Compare(b.idleSince))
+		})).End()
 	}
 	return idle != nil
 }
@@ -110,7 +148,10 @@ func (t *Table[K, V]) unlink(e *entry[K, V]) V {
 	if t.groups[e.key] = slices.DeleteFunc(t.groups[e.key], func(other *entry[K, V]) bool { return other == e }); len(t.groups[e.key]) == 0 {
 		delete(t.groups, e.key)
 	}
-	if t.size, e.unlinked = t.size-1, true; e.expiry != nil {
+	if t.places[e.owner] -= e.places; t.places[e.owner] == 0 {
+		delete(t.places, e.owner)
+	}
+	if t.size, e.unlinked = t.size-e.places, true; e.expiry != nil {
 		e.expiry.Stop()
 	}
 	return e.value

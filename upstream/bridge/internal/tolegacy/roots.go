@@ -14,7 +14,7 @@ import (
 // the first call, and clients with other roots must not share its session.
 
 const (
-	maxRootsBytes = 256 << 10
+	maxRootsBytes = 16 << 10
 	// Nothing tells when a server has asked for roots, or has taken them in. A few
 	// round trips with a pause after each give it the turns that it needs.
 	settleTrips, settlePause, settleTimeout = 4, 25 * time.Millisecond, 2 * time.Second

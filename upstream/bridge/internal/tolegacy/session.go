@@ -69,9 +69,10 @@ func (e *guardedError) Error() string {
 // slow server does not make the next one start again.
 func openSession(ctx context.Context, key sessionKey, req *upstream.Request, capabilities, roots wire.Value) *session {
 	t := key.translator
-	s := &session{Translator: t, key: key, shown: t.preview.Load(), board: switchboard{offered: capabilities}, opened: make(chan struct{})}
+	s := &session{Translator: t, key: key, shown: t.preview.Load(), opened: make(chan struct{})}
+	s.board.offered, s.board.lease.Budget = capabilities, req.Limits.Budget
 	s.ctx, s.stop = held.Detach(context.Background(), t.Life)
-	s.base.Store(baseOf(req))
+	s.keepBase(req)
 	if s.claim(roots); key.client != nil {
 		context.AfterFunc(s.ctx, key.client.Hold(s))
 	}
@@ -142,6 +143,11 @@ func (s *session) handshake(ctx context.Context, params wire.Value) error {
 	case answer.Error != nil:
 		return refused(&upstream.ServerError{Status: reply.Status, Answer: answer})
 	}
+	lease := wire.Lease{Budget: s.base.Load().Limits.Budget}
+	if err := lease.Grow(len(answer.Raw)); err != nil {
+		return err
+	}
+	context.AfterFunc(s.ctx, lease.Release)
 	s.initialized, s.version = answer.Result, answer.Result.Get("protocolVersion").Str()
 	if !wire.IsLegacyVersion(s.version) {
 		return refused(fmt.Errorf("it chose the version %s", wire.Quote(s.version)))
@@ -226,6 +232,12 @@ func (s *session) isOpen() bool {
 	}
 }
 
+func (s *session) keepBase(req *upstream.Request) {
+	base := baseOf(req)
+	base.Limits.Slot = nil
+	s.base.Store(base)
+}
+
 // request puts a message into the session.
 func (s *session) request(m *wire.Message) *upstream.Request { return s.requestFor(s.base.Load(), m) }
 
@@ -287,6 +299,7 @@ func (s *session) judge(err error) error {
 func (s *session) lose() {
 	s.Store.sessions.Forget(s.key, s)
 	s.stop(ErrSessionLost)
+	s.board.take(func(q *question) bool { return q.carrier == nil })
 	s.OnLost()
 }
 
@@ -300,8 +313,16 @@ func (s *session) End() {
 	ended := wire.ReasonUpstreamUnavailable.Refuse("the session on the upstream has ended")
 	s.stop(ended)
 	<-s.opened
-	if s.board.cancelCalls(ended); s.id != nil {
-		s.tell(context.Background(), s.bodiless(http.MethodDelete))
+	// Some servers end a session only when its calls have, and those may wait for the client.
+	ctx, cancel := context.WithTimeout(context.Background(), noticeTimeout)
+	defer cancel()
+	for _, m := range s.board.hangUp(ended) {
+		if !s.Stdio && ctx.Err() == nil {
+			s.post(ctx, m, "")
+		}
+	}
+	if s.id != nil {
+		s.tell(ctx, s.bodiless(http.MethodDelete))
 	}
 }
 

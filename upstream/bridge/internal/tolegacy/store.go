@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/base/replica"
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -26,9 +27,8 @@ type Store struct {
 	lastID   atomic.Int64
 	sessions held.Table[sessionKey, *session]
 
-	mu       sync.Mutex
-	parked   map[int64]parking
-	parkedIn map[*session]int
+	mu     sync.Mutex
+	parked map[int64]parking
 }
 
 // parking is a call that waits for its client's retry.
@@ -46,7 +46,7 @@ type ticket struct {
 
 // NewStore makes an empty store.
 func NewStore(limits *atomic.Pointer[held.Limits]) *Store {
-	s := &Store{process: rand.Text()[:12], parked: map[int64]parking{}, parkedIn: map[*session]int{}}
+	s := &Store{process: rand.Text()[:12], parked: map[int64]parking{}}
 	s.sessions.Limits = limits
 	return s
 }
@@ -57,14 +57,22 @@ func (s *Store) park(c *call) (ticket, error) {
 	limits, id := s.sessions.Limits.Load(), s.lastID.Add(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.parked) >= limits.Sessions || s.parkedIn[c.session] == maxParked {
-		return ticket{}, wire.ReasonOverloaded.Refuse("too many calls are waiting for input: at most %d for a caller, and %d in all (sessions.max)",
-			maxParked, limits.Sessions).WithHeader("Retry-After", "1")
+	inSession, ofOwner := 0, 0
+	for _, p := range s.parked {
+		if p.call.session == c.session {
+			inSession++
+		}
+		if p.call.session.key.owner == c.session.key.owner {
+			ofOwner++
+		}
+	}
+	if share := wire.Share(limits.Sessions, limits.PerSubject); len(s.parked) >= limits.Sessions || ofOwner >= share || inSession == maxParked {
+		return ticket{}, wire.ReasonOverloaded.Refuse("too many calls are waiting for input: at most %d in all (sessions.max), %d for a subject (limits.per_subject) and %d in a session",
+			limits.Sessions, share, maxParked).WithHeader("Retry-After", "1")
 	}
 	if err := c.charge(); err != nil {
 		return ticket{}, err
 	}
-	s.parkedIn[c.session]++
 	s.parked[id] = parking{c, time.AfterFunc(limits.InputTimeout, func() {
 		if s.unpark(id) != nil {
 			c.end("the client gave no input in time")
@@ -83,9 +91,6 @@ func (s *Store) unpark(id int64) *call {
 	}
 	delete(s.parked, id)
 	p.expiry.Stop()
-	if s.parkedIn[p.call.session]--; s.parkedIn[p.call.session] == 0 {
-		delete(s.parkedIn, p.call.session)
-	}
 	return p.call
 }
 
@@ -102,21 +107,22 @@ func (a *attachment) park(inputs wire.Object) (*wire.Message, error) {
 		return nil, err
 	}
 	a.parked = true
-	state, err := seal.Seal(a.session.Keys(), parked, a.session.binding(a.req)...)
-	return shape.AskFor(a.req.Message, inputs, wire.String(state)), err
+	keys := a.session.Keys()
+	state, err := seal.Seal(keys, parked, a.session.binding(a.req)...)
+	return shape.AskFor(a.req.Message, inputs, wire.String(replica.Mark(keys, state, a.session.Store.sessions.Limits.Load().Replica))), err
 }
 
 // resume hands a retry's input to the server, and attaches it to the same call.
 func (t *Translator) resume(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	state, ok := seal.Open[ticket](t.Keys(), req.Message.Params.Get("requestState").Str(), t.binding(req)...)
+	sealed, _ := replica.Unmark(t.Keys(), req.Message.Params.Get("requestState").Str())
+	state, ok := seal.Open[ticket](t.Keys(), sealed, t.binding(req)...)
 	switch {
 	case !ok:
-		return nil, wire.ReasonInvalidState.Refuse("requestState was not made for this caller and this call, " +
-			"or by a replica with the same seal_keys; replicas also need client affinity")
+		return nil, wire.ReasonInvalidState.Refuse("requestState was not made for this caller and this call, or by a replica with the same seal_keys")
 	case time.Now().UnixMilli() >= state.Expires:
 		return nil, wire.ReasonInvalidState.Refuse("requestState has expired (sessions.input_timeout): make the call again")
 	case state.Process != t.Store.process:
-		return nil, wire.ReasonInvalidState.Refuse("the call waits on another replica, or the gateway has restarted: the load balancer needs client affinity")
+		return nil, wire.ReasonInvalidState.Refuse("the call waits on another replica, or the gateway has restarted: replicas need replica.url")
 	}
 	c := t.Store.unpark(state.Parking)
 	if c == nil {
@@ -125,12 +131,13 @@ func (t *Translator) resume(ctx context.Context, req *upstream.Request) (*upstre
 
 	// A question that the retry leaves open is asked again.
 	s, responses := c.session, req.Message.Params.Get("inputResponses")
-	s.base.Store(baseOf(req))
 	for _, q := range s.board.take(func(q *question) bool { return q.carrier == c && responses.Get(q.key).IsObject() }) {
 		if roots, err := canonicalRoots(responses.Get(q.key)); err == nil && q.isForRoots() {
 			s.claim(roots)
 		}
-		s.post(ctx, wire.NewResult(q.message.ID, responses.Get(q.key)), q.target)
+		answer := s.requestFor(baseOf(req), wire.NewResult(q.message.ID, responses.Get(q.key))) // the retry's token is the newest
+		answer.Target = q.target
+		s.tell(ctx, answer)
 	}
 	return c.serve(ctx, req)
 }

@@ -42,6 +42,7 @@ type switchboard struct {
 	mu        sync.Mutex
 	lines     []line // oldest first
 	questions []*question
+	lease     wire.Lease // holds the questions
 	// roots answer the server's roots/list, once a call by URL has brought them.
 	roots wire.Value
 	// rootsOwed means that the server gave up on its roots/list, or has another client's.
@@ -98,12 +99,19 @@ func (b *switchboard) remove(c *call, running bool) (refused []*question) {
 	})
 }
 
-func (b *switchboard) cancelCalls(cause error) {
+// hangUp ends every call and question, and returns the messages that tell the server so.
+func (b *switchboard) hangUp(cause error) (notices []*wire.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, l := range b.lines {
-		l.call.cancel(cause)
+		if l.call.cancel(cause); !l.attached || !l.call.answered.Load() {
+			notices = append(notices, wire.NewCancellation(l.call.id, "the session is ending"))
+		}
 	}
+	for _, q := range b.takeLocked(func(*question) bool { return true }) {
+		notices = append(notices, wire.NewError(q.message.ID, wire.CodeInternalError, "the session is ending", nil))
+	}
+	return notices
 }
 
 // enqueue returns the answer to a request that the gateway answers itself.
@@ -123,7 +131,7 @@ func (b *switchboard) enqueue(q *question) *wire.Message {
 		return wire.NewError(m.ID, wire.CodeMethodNotFound, "the client does not offer this method", nil)
 	case q.tied && !asker.takesInput:
 		return wire.NewError(m.ID, wire.CodeInvalidRequest, "this client gives input only during tools/call, prompts/get and resources/read", nil)
-	case len(b.questions) == maxQuestions:
+	case len(b.questions) == maxQuestions || b.lease.Grow(len(m.Raw)) != nil:
 		return wire.NewError(m.ID, wire.CodeInternalError, "too many requests are waiting for the client", nil)
 	}
 	if b.questions = append(b.questions, q); q.tied {
@@ -195,6 +203,7 @@ func (b *switchboard) takeLocked(chosen func(*question) bool) (taken []*question
 			return false
 		}
 		taken = append(taken, q)
+		b.lease.Shrink(len(q.message.Raw))
 		return true
 	})
 	return taken

@@ -142,24 +142,26 @@ func (t *Translator) session(ctx context.Context, req *upstream.Request, roots w
 	}
 	capabilities := shape.Portable(req.Message.Capabilities).Canonical()
 	key, releaseClient := sessionKey{translator: t, owner: req.Caller.Owner()}, func() {}
-	if !t.ShareByUser {
-		key.endpoint = req.Endpoint
-		key.traits = sha256.Sum256(slices.Concat(capabilities, req.Message.Meta.Get(wire.MetaClientInfo, "name").Canonical()))
-	}
-	if !t.ShareByUser && req.Conversation != "" {
+	if req.Conversation != "" {
 		var err error
 		if key.client, releaseClient, err = t.Client(req); err != nil {
 			return nil, nil, err
 		}
 	}
-	s, release, err := t.Store.sessions.Acquire(key,
+	if t.ShareByUser {
+		key.client = nil
+	} else {
+		key.endpoint = req.Endpoint
+		key.traits = sha256.Sum256(slices.Concat(capabilities, req.Message.Meta.Get(wire.MetaClientInfo, "name").Canonical()))
+	}
+	s, release, err := t.Store.sessions.Acquire(key, req, len(capabilities)+len(roots),
 		func(s *session) bool { return s.claim(roots) },
 		func() *session { return openSession(ctx, key, req, capabilities, roots) })
 	if err != nil {
 		releaseClient()
 		return nil, nil, err
 	}
-	s.base.Store(baseOf(req))
+	s.keepBase(req)
 	return s, func() {
 		release()
 		releaseClient()

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"mcp-gateway/internal/base/queue"
+	"mcp-gateway/internal/base/replica"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/bridge/internal/held"
@@ -35,11 +36,17 @@ func NewStore(limits *atomic.Pointer[held.Limits]) *Store {
 	return &Store{held.Table[string, *conversation]{Limits: limits}}
 }
 
-// Client finds or begins the client that a modern request's Conversation names.
+// Client finds or begins the client that a modern request's Conversation names, so
+// that a legacy server can keep state for it.
 func (s *Store) Client(req *upstream.Request) (*held.Client, func(), error) {
 	c, release, err := s.conversation(req.Conversation, req)
 	if err != nil {
 		return nil, nil, err
+	}
+	if c.stray.Load() {
+		release()
+		c.Refuse(replica.Elsewhere()) // through a merge, the error alone would only hide one member
+		return nil, nil, context.Cause(c.Life)
 	}
 	return c.Client, release, nil
 }
@@ -54,7 +61,7 @@ func (s *Store) ForgetEnded(name string) {
 }
 
 func (s *Store) conversation(name string, req *upstream.Request) (c *conversation, release func(), err error) {
-	c, release, err = s.conversations.Acquire(name, func(*conversation) bool { return true }, func() *conversation {
+	c, release, err = s.conversations.Acquire(name, req, 0, func(*conversation) bool { return true }, func() *conversation {
 		c := s.newConversation(req)
 		context.AfterFunc(c.Life, func() { c.outbox.Discard() })
 		return c
@@ -74,7 +81,10 @@ type conversation struct {
 	outbox *queue.Queue
 	// settled means that the client's initialize or its GET stream came to this replica.
 	settled atomic.Bool
-	feeds   feeds
+	// initialized means that its initialize did. stray means that it should have been
+	// here, so that whatever state it has on legacy servers is elsewhere or lost.
+	initialized, stray atomic.Bool
+	feeds              feeds
 
 	mu        sync.Mutex
 	level     wire.Value
@@ -155,8 +165,7 @@ func (c *conversation) deliver(response *wire.Message) (*upstream.Reply, error) 
 	defer c.mu.Unlock()
 	answers := c.questions[response.ID.Str()]
 	if answers == nil {
-		return nil, wire.ReasonInvalidState.Refuse("no call here waits for this response: it has ended, or it waits on another replica, " +
-			"and the load balancer needs client affinity")
+		return nil, wire.ReasonInvalidState.Refuse("no call here waits for this response: it has ended, or it waits on another replica, and the replicas need replica.url")
 	}
 	delete(c.questions, response.ID.Str())
 	answers <- response // it has room for each of its questions

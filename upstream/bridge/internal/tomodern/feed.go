@@ -54,6 +54,7 @@ func (v visit) follow(on *Translator, filter wire.Filter) (*feed, error) {
 	f, outbox := &feed{translator: on, filter: filter, rest: rest, drop: drop}, v.outbox
 	if !filter.IsEmpty() {
 		req := modernRequest(v.req, v.client, wire.NewRequest(nil, wire.MethodListen, nil), nil)
+		req.Limits.Slot = nil
 		f.Feed = fanin.Follow(ctx, on.Modern, req, filter, func(m *wire.Message) {
 			outbox.Push(m.With(shape.WithoutMeta(m.Params.Or(wire.EmptyObject()), wire.MetaSubscription), "params"))
 		})
@@ -80,7 +81,7 @@ func (v visit) subscribe(ctx context.Context) (*upstream.Reply, error) {
 	m := v.req.Message
 	if session := v.req.Session; session == nil || session.Translated && !v.settled.Load() {
 		return upstream.Answered(wire.NewError(m.ID, wire.CodeInvalidRequest,
-			"updates need the session's GET stream, which is not on this replica: open it, and give the load balancer client affinity", nil)), nil
+			"updates need the session's GET stream, which is not on this replica: open it, and give the replicas replica.url", nil)), nil
 	}
 	v.feeds.Lock()
 	defer v.feeds.Unlock()

@@ -53,7 +53,9 @@ func (v visit) call(ctx context.Context) (*upstream.Reply, error) {
 		cancel(nil)
 		return nil, err
 	}
+	release := v.req.Limits.Slot.Hold()
 	go func() {
+		defer release()
 		defer v.finish(r)
 		defer cancel(nil)
 		defer context.AfterFunc(v.Life, func() { cancel(context.Cause(v.Life)) })()

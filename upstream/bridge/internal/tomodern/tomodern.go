@@ -39,6 +39,7 @@ func (t *Translator) Initialize(ctx context.Context, req *upstream.Request, serv
 	}
 	defer release()
 	c.settled.Store(true)
+	c.initialized.Store(true)
 	reply, err := upstream.Ask(ctx, server, modernRequest(req, client, wire.NewRequest(req.Message.ID, wire.MethodDiscover, nil), nil))
 	if err != nil {
 		go c.End() // the client gets no id to come back with
@@ -80,6 +81,9 @@ func (t *Translator) Send(ctx context.Context, req *upstream.Request) (*upstream
 	c, release, err := t.Store.conversation(session.Client.Conversation, req)
 	if err != nil {
 		return nil, err
+	}
+	if home := session.Home; home != nil && (home.IsForeign || session.Translated && !c.initialized.Load()) {
+		c.stray.Store(true)
 	}
 	kind, serve := held.Request, visit.translate
 	if req.Verb == http.MethodGet {

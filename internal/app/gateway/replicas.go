@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"net/url"
+	"slices"
+	"time"
+
+	"mcp-gateway/internal/base/replica"
+	"mcp-gateway/internal/base/store"
+)
+
+type replicaOptions struct {
+	URL, PublicURL, RedisURL string
+	Lifetime                 time.Duration
+}
+
+// replicas returns nil without replica.url.
+func (a *assembly) replicas() (*replica.Replicas, error) {
+	c := a.config
+	if c.Replica.URL == "" {
+		return nil, nil
+	}
+	return take(&a.gateway.shelf, &a.holder, replicaOptions{c.Replica.URL, c.PublicURL, c.Redis.URL, c.Sessions.IdleTimeout}, newReplicas)
+}
+
+func newReplicas(own *holder, opts replicaOptions) (*replica.Replicas, error) {
+	public, err := url.Parse(opts.PublicURL)
+	if err != nil {
+		return nil, err
+	}
+	var directory *replica.Directory
+	if opts.RedisURL != "" {
+		shared, err := store.NewRedis(opts.RedisURL)
+		if err != nil {
+			return nil, err
+		}
+		own.onRelease(shared.Close)
+		directory = replica.NewDirectory(shared, opts.URL, opts.Lifetime)
+	}
+	replicas := replica.New(opts.URL, public.Hostname(), directory)
+	own.onRelease(replicas.Close)
+	return replicas, nil
+}
+
+// stateOf says what the named upstream, with its members, has this process keep.
+func (a *assembly) stateOf(name string) replica.State {
+	u, era := a.config.Upstreams[name], a.stacks[name].bridge.Era
+	own := u.IsStdio() || u.IsSSE()
+	state := replica.State{ForSessions: own, SharedByUser: u.Share == "user"}
+	if u.Merge == nil {
+		state.ForCallers = func() bool { return own || era() == "legacy" || era() == "unknown" }
+		return state
+	}
+	var members []replica.State
+	for _, m := range u.Merge {
+		member := a.stateOf(m.Upstream)
+		members, state.SharedByUser = append(members, member), state.SharedByUser || member.SharedByUser
+	}
+	state.ForCallers = func() bool { return slices.ContainsFunc(members, func(m replica.State) bool { return m.ForCallers() }) }
+	return state
+}

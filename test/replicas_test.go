@@ -1,0 +1,110 @@
+//go:build unix
+
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/test/harness"
+)
+
+// twoReplicas serves one config twice, with replica.url if they are to know each other.
+func twoReplicas(t *testing.T, config string, linked bool) (first, second *harness.Gateway) {
+	t.Helper()
+	start := func() *harness.Gateway {
+		if !linked {
+			return harness.Serve(t, twoBridgeUsers+sharedSealKey+config)
+		}
+		address := harness.FreeAddress(t)
+		return harness.Serve(t, fmt.Sprintf("listen: %[1]s\nreplica: {url: 'http://%[1]s'}\ntrusted_proxies: [127.0.0.1]\n%s", address, twoBridgeUsers+sharedSealKey+config))
+	}
+	return start(), start()
+}
+
+func statefulReplicas(t *testing.T, linked bool) (first, second *harness.Gateway) {
+	t.Helper()
+	return twoReplicas(t, fmt.Sprintf(`upstreams:
+  local: {command: %q, era: legacy}
+  all: {merge: [{upstream: local, prefix: ""}]}
+endpoints: {/alone: local, /merged: all}`, childBinary(t)), linked)
+}
+
+func TestSessionIsServedByItsOwnReplicaUntilThatIsGone(t *testing.T) {
+	aloneAndMerged(t, func(t *testing.T, path string) {
+		home, other := statefulReplicas(t, true)
+		session := harness.Initialize("{}").Bearer("token-a").Open(t, home.URL+path)
+		stream := session.Bodiless(http.MethodGet).Send(t, other.URL+path).WantStatus(http.StatusOK)
+		pid := childNumber(t, home.URL+path, session.CallTool("pid", "{}"))
+		if got := childNumber(t, other.URL+path, session.CallTool("pid", "{}").With("X-Forwarded-For", "192.0.2.7")); got != pid {
+			t.Errorf("the call ran in %d, and the session is in %d", got, pid)
+		}
+		home.WaitLog("request", "name", "pid", "client", "192.0.2.7", "subject", "a")
+		session.CallTool("grow", `{"text":"new"}`).Send(t, other.URL+path).Result()
+		if m := stream.Next(); m.Method != wire.NotifyToolsChanged {
+			t.Errorf("the relayed stream gave %s", m.Raw)
+		}
+		session.CallTool("pid", "{}").Bearer("token-b").Send(t, other.URL+path).WantRefusal(http.StatusNotFound, "unknown_session")
+		if logged := other.Logs("request", "subject", "a"); logged != nil || other.Logs("child started") != nil {
+			t.Errorf("the other replica did more than relay: %s", logged)
+		}
+
+		home.Stop()
+		session.CallTool("pid", "{}").Send(t, other.URL+path).WantRefusal(http.StatusNotFound, "unknown_session")
+	})
+}
+
+func TestWithoutReplicaURLASessionNeverRunsInAFreshState(t *testing.T) {
+	aloneAndMerged(t, func(t *testing.T, path string) {
+		home, other := statefulReplicas(t, false)
+		for _, method := range []string{wire.MethodCallTool, wire.MethodListTools} {
+			session := harness.Initialize("{}").Bearer("token-a").Open(t, home.URL+path)
+			text := session.Request(method, `{"name":"pid"}`).Send(t, other.URL+path).WantRefusal(http.StatusNotFound, "unknown_session")
+			if !strings.Contains(text, "replica.url") {
+				t.Errorf("%s is told %q", method, text)
+			}
+		}
+		if other.Logs("child started") != nil {
+			t.Error("the other replica started a process")
+		}
+	})
+}
+
+func TestParkedCallIsResumedThroughAnyReplica(t *testing.T) {
+	t.Parallel()
+	up := askingServer(t)
+	home, other := twoReplicas(t, fmt.Sprintf(`upstreams:
+  a: {targets: [%q]}
+  twin: {targets: [%[1]q]}
+  all: {merge: [{upstream: a, prefix: ""}, {upstream: twin, prefix: ""}]}
+endpoints: {/mcp: all}`, up.Target), true)
+	retry, _ := parkCall(t, home.MCP)
+	if got := retry("echo", `{"x":1,"y":2}`).Send(t, other.MCP).Text(); !strings.Contains(got, "decline") || len(up.Calls("tools/call")) != 1 {
+		t.Errorf("got %q from %d calls", got, len(up.Calls("tools/call")))
+	}
+	retry, _ = parkCall(t, home.MCP)
+	home.Kill()
+	retry("echo", `{"x":1,"y":2}`).Send(t, other.MCP).WantRefusal(http.StatusBadRequest, "invalid_request_state")
+}
+
+func TestStrangerAtAReplicasAddressGetsNoTokenAndCannotUseTheEnvelope(t *testing.T) {
+	t.Parallel()
+	stranger := harness.NewUpstream(t, harness.UpstreamOptions{})
+	config := fmt.Sprintf("upstreams: {local: {command: %q}}\n", childBinary(t)) + twoBridgeUsers + sharedSealKey
+	home := harness.Serve(t, config+"replica: {url: '"+strings.TrimSuffix(stranger.Target, "/mcp")+"'}")
+	other := harness.Serve(t, config+"replica: {url: 'http://127.0.0.1:1'}")
+	session := harness.Initialize("{}").Bearer("token-a").Open(t, home.MCP)
+	session.CallTool("echo", `{"text":"mine"}`).Send(t, other.MCP).WantRefusal(http.StatusNotFound, "unknown_session")
+
+	seen := stranger.Calls("tools/call")[0]
+	if strings.Contains(fmt.Sprint(seen.HTTP.Header), "token-a") {
+		t.Errorf("the stranger saw %v", seen.HTTP.Header)
+	}
+	forged := session.CallTool("echo", `{"text":"theirs"}`).With("Authorization").With("Mcp-Gateway-Relay", seen.HTTP.Header.Get("Mcp-Gateway-Relay"))
+	forged.Send(t, home.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token")
+	forged.Body = seen.Body
+	forged.Send(t, other.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token")
+}

@@ -29,9 +29,9 @@ func serveUnread(t *testing.T, up *harness.Upstream, log string) (*harness.Gatew
 	}
 	defer writer.Close()
 	t.Cleanup(func() { _ = reader.Close() })
-	_ = reader.SetReadDeadline(time.Now().Add(harness.Patience))
 	cmd := harness.Command(t, harness.Options{Config: harness.Config(fmt.Sprintf("upstreams: {a: {targets: [%q]}}\nlog: %s", up.Target, log))})
 	cmd.Stderr = writer
+	_ = reader.SetReadDeadline(time.Now().Add(harness.Patience))
 	g := &harness.Gateway{Process: harness.Launch(t, cmd)}
 	for lines := bufio.NewScanner(reader); lines.Scan(); {
 		switch line := wire.Value(lines.Bytes()); {

@@ -32,8 +32,7 @@ func (e *evaluation) spend(cost int) bool {
 
 // hold counts a value with this much text against limits.buffered_bytes, some kilobytes at a time.
 func (e *evaluation) hold(textBytes int) bool {
-	const step = 4 << 10
-	if e.uncounted += valueBytes + textBytes*e.condition.textWeight; e.uncounted > step && e.fault == nil {
+	if e.uncounted += valueBytes + textBytes*e.condition.textWeight; e.uncounted > wire.UncountedBytes && e.fault == nil {
 		e.fault, e.uncounted = e.decoded.Grow(e.uncounted), 0
 	}
 	return e.fault == nil

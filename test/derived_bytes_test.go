@@ -72,3 +72,20 @@ func TestALargeEventArrivesWholeAndOnOneLine(t *testing.T) {
 		t.Errorf("got %d bytes, want %d: %.80q", len(got), len(want), got)
 	}
 }
+
+func TestALargeEventIsWrittenWithoutACopy(t *testing.T) {
+	t.Parallel()
+	const size = 16 << 20
+	g, _ := doorOpen(t, doorScript{wire.MethodCallTool: func(c *harness.Call) {
+		c.Stream("")
+		c.AnswerText(strings.Repeat("x", size))
+	}}, "")
+	before := g.Metric("go_memstats_alloc_bytes_total")
+	if got := doorEcho().Send(t, g.MCP).Text(); len(got) != size {
+		t.Fatalf("got %d bytes", len(got))
+	}
+	// Reading it takes two: its pieces, and then their join.
+	if copies := (g.Metric("go_memstats_alloc_bytes_total") - before) / size; copies < 1 || copies > 2.7 {
+		t.Errorf("relaying an event allocated %.1f times its size", copies)
+	}
+}

@@ -78,10 +78,9 @@ func (l *Lease) Grow(n int) error {
 	return err
 }
 
-// GrowIfLarge is Grow for a passing copy. A small one is part of a call's fixed cost, which
-// limits.in_flight bounds. A nil lease counts nothing.
+// GrowIfLarge is Grow for a copy of over UncountedBytes. A nil lease counts nothing.
 func (l *Lease) GrowIfLarge(n int) error {
-	if l == nil || n <= 4<<10 {
+	if l == nil || n <= UncountedBytes {
 		return nil
 	}
 	return l.Grow(n)

@@ -108,6 +108,8 @@ func (r *EventReader) Next() (Event, error) {
 func (r *EventReader) event() (fields, data []byte, err error) {
 	// Most events have one line of data, which needs no copy. Only further lines go through a Buffer.
 	var others, joined Buffer
+	defer others.Free()
+	defer joined.Free()
 	for !r.ended {
 		line, err := r.line(r.limits.MessageBytes + fieldBytes - others.Len() - len(data) - joined.Len())
 		if r.ended = errors.Is(err, io.EOF); r.ended && len(line) == 0 {
@@ -153,6 +155,7 @@ func (r *EventReader) Release() { r.lease.Release() }
 
 func (r *EventReader) line(limit int) ([]byte, error) {
 	var pieces Buffer
+	defer pieces.Free()
 	for {
 		if _, err := r.source.Peek(1); err != nil {
 			return pieces.Take(), err

@@ -193,6 +193,7 @@ func hold(reply *upstream.Reply, limit int) error {
 	lease := &wire.Lease{Budget: reply.Limits.Budget}
 	reply.OnClose(lease.Release)
 	var held wire.Buffer
+	reply.OnClose(held.Free)
 	for piece := make([]byte, step); held.Len() <= limit && lease.Grow(step) == nil; {
 		n, err := reply.Large.Read(piece)
 		_, _ = held.Write(piece[:n])

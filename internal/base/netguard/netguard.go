@@ -15,6 +15,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -122,9 +123,20 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := transport.RoundTrip(req)
 	if err == nil {
-		resp.Body = http.MaxBytesReader(nil, resp.Body, g.MaxBytes)
+		resp.Body = boundedBody{http.MaxBytesReader(nil, resp.Body, g.MaxBytes)}
 	}
 	return resp, err
+}
+
+// boundedBody rewords net/http's error, which speaks of a request.
+type boundedBody struct{ io.ReadCloser }
+
+func (b boundedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		err = fmt.Errorf("the reply is over %d bytes", over.Limit)
+	}
+	return n, err
 }
 
 func (g *guard) choose(req *http.Request) (*http.Transport, error) {

@@ -113,21 +113,32 @@ func (t *Table[T]) TakeAll(ctx context.Context, owner string) (records []*T, err
 }
 
 // Lock waits until no other process or goroutine holds the key's lock. It does not keep anyone from the record.
-// The lock lapses after lease, in case its holder has died, so the work under it must take less.
+// The lock is renewed while it is held, and lapses after lease if its holder dies or cannot reach the store.
 func (t *Table[T]) Lock(ctx context.Context, key Key, lease time.Duration) (unlock func(), err error) {
 	place, holder := "lock:"+t.place(key), []byte(rand.Text())
-	unlock = func() { _, _ = t.store.Swap(context.WithoutCancel(ctx), place, holder, nil, 0) }
+	lasting := context.WithoutCancel(ctx) // a swap that is given up halfway could leave the lock held by no one
 	for pause := (backoff.Backoff{Min: 10 * time.Millisecond, Max: 250 * time.Millisecond}); ; {
-		// A swap that was given up halfway could leave the lock held by no one.
-		switch locked, err := t.store.Swap(context.WithoutCancel(ctx), place, nil, holder, lease); {
-		case err != nil:
+		locked, err := t.store.Swap(lasting, place, nil, holder, lease)
+		if err != nil {
 			return nil, err
-		case locked:
-			return unlock, nil
-		case !backoff.Sleep(ctx, pause.Next()):
+		}
+		if locked {
+			break
+		}
+		if !backoff.Sleep(ctx, pause.Next()) {
 			return nil, context.Cause(ctx)
 		}
 	}
+	holding, stop := context.WithCancel(lasting)
+	go func() {
+		for backoff.Sleep(holding, lease/4) {
+			_, _ = t.store.Swap(holding, place, holder, holder, lease)
+		}
+	}()
+	return func() {
+		stop()
+		_, _ = t.store.Swap(lasting, place, holder, nil, 0)
+	}, nil
 }
 
 func (t *Table[T]) read(ctx context.Context, place string) (*T, Version, error) {

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/base/localnet"
 	"mcp-gateway/internal/transport/stdio"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -36,9 +37,11 @@ type Options struct {
 	Token  string
 	Header http.Header
 	TLS    *tls.Config
-	In     io.Reader
-	Out    io.Writer
-	Log    *slog.Logger
+	// Login, if set, answers a 401 from an http or https server that was sent no Authorization.
+	Login *Login
+	In    io.Reader
+	Out   io.Writer
+	Log   *slog.Logger
 }
 
 // relay carries one client's messages.
@@ -71,7 +74,13 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	defer target.Close()
 	log := cmp.Or(opts.Log, slog.Default())
-	present := newPresence(target)
+	var authorized upstream.Upstream = target
+	if opts.Login != nil && header["Authorization"] == nil && !localnet.IsLocal(opts.Address) {
+		tokens := newAuthorizer(ctx, target, opts.Address, opts.Login, log)
+		defer tokens.close()
+		authorized = tokens
+	}
+	present := newPresence(authorized)
 	defer present.leave(context.WithoutCancel(ctx))
 	server, err := newBridge(present, log)
 	if err != nil {

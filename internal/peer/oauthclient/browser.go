@@ -1,6 +1,7 @@
 package oauthclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,8 @@ import (
 	"time"
 )
 
-// BrowserTimeout is how long a command waits for the person to log in.
-const BrowserTimeout = 5 * time.Minute
+// browserTimeout is how long a command waits for the person to log in.
+const browserTimeout = 5 * time.Minute
 
 // Browser says how a command reaches the person who runs it.
 type Browser struct {
@@ -27,10 +28,20 @@ type Browser struct {
 }
 
 // Login logs the owner in with this machine's browser, which comes back to a loopback port (RFC 8252).
-// If challenge is nil, the server is asked for one.
+// If challenge is nil, the server is asked for one. Processes that start together open one tab between them.
 func (k *Keeper) Login(ctx context.Context, owner string, challenge *Challenge, browser Browser) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, BrowserTimeout, errors.New("the login was not finished in time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, browserTimeout, errors.New("the login was not finished in time"))
 	defer cancel()
+	began := time.Now()
+	unlock, err := k.grants.Lock(ctx, k.key(owner, "browser"), lockLease)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), storeFailed(err))
+	}
+	defer unlock()
+	if grant, _ := k.Grant(ctx, owner); grant != nil && grant.Issued.After(began) && (challenge == nil || !challenge.StepUp || grant.AskedFor(challenge.Scopes)) {
+		k.held.Invalidate(owner)
+		return nil
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(browser.Port)))
 	if err != nil {
 		return fmt.Errorf("there is no port for the browser to come back to: %w", err)

@@ -69,8 +69,6 @@ func (r *tokenRefusal) ofClient() bool { return r.is("invalid_client", "unauthor
 
 // refresh fails with ErrNoLogin only if the server says that the grant is dead.
 func (k *Keeper) refresh(ctx context.Context, grant *Grant) (*Grant, error) {
-	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
-	defer cancel()
 	refreshed, err := k.redeem(ctx, grant, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {grant.RefreshToken}})
 	// bad_refresh_token is GitHub's word. A configured client that is refused can be mended, and the grant is then good again.
 	if refusal, ok := errors.AsType[*tokenRefusal](err); ok &&

@@ -24,10 +24,10 @@ const (
 	grantLifetime = 180 * 24 * time.Hour
 	// rereadAfter is how soon a login or a logout elsewhere is seen here.
 	rereadAfter = 5 * time.Second
-	// refreshTimeout ends a refresh well before its lock lapses.
-	refreshTimeout = 15 * time.Second
-	refreshLease   = 30 * time.Second
-	maxHeld        = 10_000
+	// lockLease is how long others wait for a process that died during a refresh or a login.
+	lockLease = 10 * time.Second
+	lockWait  = 30 * time.Second
+	maxHeld   = 10_000
 )
 
 // ErrNoLogin means that the person has to log in: they never did, or the login has ended.
@@ -173,9 +173,9 @@ func (k *Keeper) read(ctx context.Context, owner string) (*Grant, store.Version,
 
 // refreshOnce takes turns with other processes, since a refresh token may be good for only one use.
 func (k *Keeper) refreshOnce(ctx context.Context, owner, rejected string) (*Grant, error) {
-	waiting, cancel := context.WithTimeout(ctx, refreshLease+refreshTimeout)
+	waiting, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
-	unlock, err := k.grants.Lock(waiting, k.key(owner), refreshLease)
+	unlock, err := k.grants.Lock(waiting, k.key(owner), lockLease)
 	if err != nil {
 		return nil, storeFailed(err)
 	}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/app/connect"
+	"mcp-gateway/internal/base/netguard"
+	"mcp-gateway/internal/base/textfile"
+	"mcp-gateway/internal/telemetry"
+)
+
+// connectFlags are the flags of connect that are not its options as they stand.
+type connectFlags struct {
+	headers, allowed              []string
+	tokenFile, caFile, secretFile string
+	login, logout                 bool
+}
+
+func connectCommand() *cobra.Command {
+	login := &connect.Login{}
+	login.Browser.Out = os.Stderr
+	opts := connect.Options{Header: http.Header{}, Login: login, In: os.Stdin, Out: os.Stdout}
+	var given connectFlags
+	command := &cobra.Command{
+		Use:     "connect URL|unix:PATH",
+		Short:   "Let a stdio-only client use a Streamable HTTP endpoint",
+		Args:    cobra.ExactArgs(1),
+		PreRunE: func(*cobra.Command, []string) error { return given.check(&opts) },
+		RunE: fails(func(command *cobra.Command, args []string) error {
+			opts.Address = args[0]
+			if err := given.load(&opts); err != nil {
+				return err
+			}
+			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			switch {
+			case given.login:
+				return login.LogIn(ctx, opts.Address)
+			case given.logout:
+				return login.LogOut(ctx, opts.Address)
+			}
+			log := telemetry.NewLog(os.Stderr, "text", slog.LevelInfo)
+			defer log.Close()
+			opts.Log = log.Logger
+			return connect.Run(ctx, opts)
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&given.tokenFile, "token-file", "", "send the bearer token in this `FILE` (default $MCP_GATEWAY_TOKEN)")
+	flags.StringArrayVar(&given.headers, "header", nil, "send this `\"NAME: VALUE\"` with every request")
+	flags.StringVar(&opts.Path, "path", "/mcp", "the endpoint's `PATH` on a socket or a pipe")
+	flags.StringVar(&given.caFile, "ca-file", "", "trust the certificates in this PEM `FILE`")
+	flags.BoolVar(&given.login, "login", false, "log in to the server in a browser, and exit")
+	flags.BoolVar(&given.logout, "logout", false, "end the login to the server, and exit")
+	flags.StringVar(&login.Client.ClientID, "client-id", "", "log in as the OAuth client with this `ID`")
+	flags.StringVar(&given.secretFile, "client-secret-file", "", "that client's secret is in this `FILE`")
+	flags.StringVar(&login.Client.DocumentURL, "client-document", "", "log in with the client ID metadata document at this `URL`, if the server takes one")
+	flags.StringVar(&login.Client.Issuer, "issuer", "", "log in only at the authorization server with this `URL`")
+	flags.StringArrayVar(&login.Client.Scopes, "scope", nil, "ask for this `SCOPE`, in place of those that the server suggests")
+	flags.IntVar(&login.Browser.Port, "callback-port", 0, "the `PORT` to which the browser returns (default any free one)")
+	flags.StringArrayVar(&given.allowed, "allow-address", nil, "let a public server name this private `HOST`, address or CIDR range for its login")
+	return command
+}
+
+// check finds the mistakes of usage, and fills in the headers.
+func (f *connectFlags) check(opts *connect.Options) error {
+	for _, header := range f.headers {
+		name, value, found := strings.Cut(header, ":")
+		if !found {
+			return errors.New("--header takes NAME: VALUE")
+		}
+		opts.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	switch client := opts.Login.Client; {
+	case f.tokenFile != "" && opts.Header["Authorization"] != nil:
+		return errors.New("--token-file does not go with an Authorization header")
+	case f.login && f.logout:
+		return errors.New("--login does not go with --logout")
+	case f.secretFile != "" && client.ClientID == "":
+		return errors.New("--client-secret-file needs --client-id")
+	case client.DocumentURL != "" && !strings.HasPrefix(client.DocumentURL, "https://"):
+		return errors.New("--client-document takes an https URL")
+	case opts.Login.Browser.Port < 0 || opts.Login.Browser.Port > 65535:
+		return errors.New("--callback-port takes a port, from 1 to 65535")
+	}
+	return nil
+}
+
+// load reads the files that the flags name.
+func (f *connectFlags) load(opts *connect.Options) (err error) {
+	if opts.Token, err = readIfNamed(f.tokenFile, os.Getenv("MCP_GATEWAY_TOKEN")); err != nil {
+		return err
+	}
+	if opts.Login.Client.ClientSecret, err = readIfNamed(f.secretFile, ""); err != nil {
+		return err
+	}
+	guard := netguard.Options{Upstream: opts.Address, Allow: f.allowed}
+	if f.caFile != "" {
+		ca, err := readIfNamed(f.caFile, "")
+		if err != nil {
+			return err
+		}
+		if opts.TLS, err = (config.ClientTLS{CA: config.File(ca)}).Build(); err != nil {
+			return err
+		}
+		// A server with a private CA may still send people to a public provider.
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			return err
+		}
+		roots.AppendCertsFromPEM([]byte(ca))
+		guard.TLS = &tls.Config{RootCAs: roots}
+	}
+	if opts.Login.Client.HTTP, err = netguard.New(guard); err != nil {
+		return fmt.Errorf("--allow-address: %w", err)
+	}
+	return nil
+}
+
+func readIfNamed(path, fallback string) (string, error) {
+	if path == "" {
+		return strings.TrimSpace(fallback), nil
+	}
+	content, err := textfile.Read(path)
+	text := strings.TrimSpace(string(content))
+	if err == nil && text == "" {
+		return "", fmt.Errorf("%s is empty", path)
+	}
+	return text, err
+}

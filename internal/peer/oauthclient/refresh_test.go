@@ -1,0 +1,141 @@
+package oauthclient
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"mcp-gateway/test/oauthserver"
+)
+
+// age leaves the owner's token a given part of its hour, and has k read the store again.
+func (f *fixture) age(k *Keeper, owner string, left time.Duration) {
+	f.t.Helper()
+	err := k.grants.Update(f.t.Context(), k.key(owner), time.Hour, func(g *Grant) (*Grant, error) {
+		g.Expires = time.Now().Add(left)
+		g.Issued = g.Expires.Add(-time.Hour)
+		k.held.Set(owner, &held{grant: g})
+		return g, nil
+	})
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func TestParallelCallsOnTwoReplicasCauseOneRefresh(t *testing.T) {
+	t.Parallel()
+	for _, expired := range []bool{true, false} {
+		f := newFixture(t)
+		replicas := []*Keeper{New(f.opts), New(f.opts)}
+		old := f.logIn(replicas[0], "alice", nil)
+		rejected := old
+		if f.EndAccess(); expired {
+			f.age(replicas[0], "alice", -time.Second)
+			rejected = ""
+		}
+		var group sync.WaitGroup
+		for _, k := range slices.Repeat(replicas, 25) {
+			group.Go(func() {
+				if token, err := k.Token(t.Context(), "alice", rejected); !f.Accepts(token) {
+					t.Errorf("got %q, %v", token, err)
+				}
+			})
+		}
+		if group.Wait(); len(f.Requests("/token")) != 2 {
+			t.Errorf("%d refreshes", len(f.Requests("/token"))-1)
+		}
+	}
+}
+
+func TestOnlyADeadGrantEndsALogin(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		status int
+		body   string
+		dead   bool
+	}{
+		{400, `{"error":"invalid_grant"}`, true},
+		{200, `{"error":"bad_refresh_token"}`, true},
+		{503, `{"error":"invalid_grant"}`, false},
+		{429, ``, false},
+		{403, `<html>`, false},
+		{200, `{"access_token":"a\nb"}`, false},
+		{401, `{"error":"invalid_client","error_description":"not ` + oauthserver.ClientSecret + `"}`, false},
+	} {
+		f := newFixture(t)
+		f.opts.ClientID, f.opts.ClientSecret = oauthserver.ClientID, oauthserver.ClientSecret
+		k := New(f.opts)
+		old := f.logIn(k, "alice", nil)
+		f.Answer("/token", c.status, c.body)
+		_, err := k.Token(t.Context(), "alice", old)
+		if err == nil || errors.Is(err, ErrNoLogin) != c.dead || strings.Contains(err.Error(), "s3cret") || len(f.Requests("/token")) != 2 {
+			t.Errorf("%+v: %v, after %d requests", c, err, len(f.Requests("/token")))
+		}
+		f.Answer("/token", 0, "")
+		if token, err := k.Token(t.Context(), "alice", old); f.Accepts(token) == c.dead {
+			t.Errorf("%+v: afterwards %q, %v", c, token, err)
+		}
+	}
+}
+
+func TestATokenOutlastsAnOutage(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	k := New(f.opts)
+	old := f.logIn(k, "alice", nil)
+
+	f.age(k, "alice", 55*time.Second)
+	f.Answer("/token", 503, "")
+	if token, err := k.Token(t.Context(), "alice", ""); token != old || len(f.Requests("/token")) != 2 {
+		t.Errorf("when an early refresh fails: %q, %v", token, err)
+	}
+	f.Answer("/token", 0, "")
+
+	f.age(k, "alice", time.Hour)
+	f.store.down.Store(true)
+	if token, err := k.Token(t.Context(), "alice", ""); token != old {
+		t.Errorf("with the store down: %q, %v", token, err)
+	}
+	if _, _, err := k.Begin(t.Context(), "bob", nil, redirectURI); !errors.Is(err, ErrStore) {
+		t.Errorf("a login with the store down: %v", err)
+	}
+	f.store.down.Store(false)
+
+	f.store.refusesGrants.Store(true)
+	unsaved, err := k.Token(t.Context(), "alice", old)
+	if !f.Accepts(unsaved) {
+		t.Fatal(err)
+	}
+	f.store.refusesGrants.Store(false)
+	if token, err := k.Token(t.Context(), "alice", unsaved); !f.Accepts(token) {
+		t.Errorf("a rotated refresh token that the store did not take was lost: %v", err)
+	}
+}
+
+func TestLogoutAndForgetEndOneOwnersLogins(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	first := New(f.opts)
+	f.opts.Name = "second"
+	second := New(f.opts)
+	for _, owner := range []string{"alice", "bob", "carol"} {
+		f.logIn(first, owner, nil)
+		f.logIn(second, owner, nil)
+	}
+	if found, err := first.Logout(t.Context(), "alice"); !found || err != nil || !strings.HasPrefix(f.Requests("/revoke")[0].Get("token"), "refresh-") {
+		t.Errorf("logging out: %t, %v", found, err)
+	}
+	if n, err := Forget(t.Context(), f.store, f.opts.Keys, "bob"); n != 2 {
+		t.Errorf("forgot %d, %v", n, err)
+	}
+	for owner, want := range map[string][2]bool{"alice": {false, true}, "bob": {false, false}, "carol": {true, true}} {
+		for i, k := range []*Keeper{first, second} {
+			if token, err := k.Token(t.Context(), owner, ""); f.Accepts(token) != want[i] {
+				t.Errorf("%s at upstream %d: %q, %v", owner, i, token, err)
+			}
+		}
+	}
+}

@@ -17,31 +17,58 @@ import (
 	"mcp-gateway/test/harness"
 )
 
-// client does one thing after another, in either era. Ids and progress tokens collide between clients.
+// client does one thing after another, in either era, as a subject of its own. Each request goes
+// to any replica. Ids and progress tokens collide between clients.
 type client struct {
-	t      *testing.T
-	random *rand.Rand
-	http   *http.Client
-	name   int
-	// url and tool lead to one upstream, directly or through the merge.
-	base, url, tool string
-	session         string // of a legacy client
+	t        *testing.T
+	random   *rand.Rand
+	http     *http.Client
+	name     int
+	replicas []*replica
+	// path and tool lead to one upstream, directly or through the merge.
+	path, tool string
+	session    string // of a legacy client
 
 	sent, failed int
 	answered     []string
 }
 
-func newClient(t *testing.T, base string, name int) *client {
-	return &client{t: t, base: base, name: name, random: rand.New(rand.NewPCG(*seed, uint64(name))), http: &http.Client{Transport: new(http.Transport)}}
+func newClient(t *testing.T, replicas []*replica, name int) *client {
+	return &client{t: t, replicas: replicas, name: name, random: rand.New(rand.NewPCG(*seed, uint64(name))), http: clientOf(name)}
+}
+
+func (c *client) url() string { return c.replicas[c.random.IntN(len(c.replicas))].URL + c.path }
+
+func tokenOf(subject int) string { return fmt.Sprintf("token-%032d", subject) }
+
+func subjectEntry(subject int) string {
+	return fmt.Sprintf("{subject: s%d, token: %s}", subject, tokenOf(subject))
+}
+
+// bearer adds a token to each request.
+type bearer struct {
+	*http.Transport
+
+	token string
+}
+
+func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+b.token)
+	return b.Transport.RoundTrip(r)
+}
+
+func clientOf(subject int) *http.Client {
+	return &http.Client{Transport: bearer{new(http.Transport), tokenOf(subject)}}
 }
 
 func (c *client) run(ctx context.Context) {
 	defer c.http.CloseIdleConnections()
 	for ctx.Err() == nil {
 		upstream := []string{"pool", "legacy", "child"}[c.random.IntN(3)]
-		c.url, c.tool, c.session = c.base+"/"+upstream+"/mcp", "mark", ""
+		c.path, c.tool, c.session = "/"+upstream+"/mcp", "mark", ""
 		if c.random.IntN(3) == 0 {
-			c.url, c.tool = c.base+"/all/mcp", upstream+"__mark"
+			c.path, c.tool = "/all/mcp", upstream+"__mark"
 		}
 		if c.random.IntN(3) == 0 {
 			c.initialize()
@@ -65,13 +92,13 @@ func (c *client) run(ctx context.Context) {
 
 // initialize leaves the client modern if it fails.
 func (c *client) initialize() {
-	if response, err := harness.Initialize("{}").Via(c.http).Do(c.t.Context(), c.url); err == nil {
+	if response, err := harness.Initialize("{}").Via(c.http).Do(c.t.Context(), c.url()); err == nil {
 		_, _ = io.Copy(io.Discard, response.Body)
 		_ = response.Body.Close()
 		c.session = response.Header.Get(wire.HeaderSession)
 	}
 	if c.session != "" {
-		_, _, _ = harness.Legacy(wire.NotifyInitialized, "").With(wire.HeaderSession, c.session).Via(c.http).Exchange(c.t.Context(), c.url)
+		_, _, _ = harness.Legacy(wire.NotifyInitialized, "").With(wire.HeaderSession, c.session).Via(c.http).Exchange(c.t.Context(), c.url())
 	}
 }
 
@@ -97,7 +124,7 @@ func (c *client) listen() *harness.Request {
 func (c *client) abandon(request *harness.Request, millis int) {
 	ctx, cancel := context.WithTimeout(c.t.Context(), time.Duration(c.random.IntN(millis))*time.Millisecond)
 	defer cancel()
-	if response, err := request.Do(ctx, c.url); err == nil {
+	if response, err := request.Do(ctx, c.url()); err == nil {
 		<-ctx.Done()
 		_ = response.Body.Close()
 	}
@@ -108,9 +135,9 @@ func (c *client) call() {
 	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
 	defer cancel()
 	request, marker := c.mark(0, c.random.IntN(5))
-	status, messages, err := request.Exchange(ctx, c.url)
+	status, messages, err := request.Exchange(ctx, c.url())
 	if err != nil || len(messages) == 0 || messages[len(messages)-1].Kind != wire.Response {
-		c.t.Errorf("%s at %s got %d and no answer: %v", marker, c.url, status, err)
+		c.t.Errorf("%s at %s got %d and no answer: %v", marker, c.path, status, err)
 		return
 	}
 	for _, m := range messages {
@@ -125,7 +152,7 @@ func (c *client) call() {
 				c.initialize()
 			}
 		default:
-			c.t.Errorf("%s at %s got %.300s", marker, c.url, m.Raw)
+			c.t.Errorf("%s at %s got %.300s", marker, c.path, m.Raw)
 		}
 	}
 }

@@ -1,3 +1,4 @@
-// Package soak puts the built gateway under mixed load while it is reloaded and
-// its servers are killed. `go test` runs it briefly, and `make soak` for longer.
+// Package soak puts three replicas of the built gateway under mixed load, while they are
+// reloaded, their servers are killed, one's log is not read and one subject floods them.
+// `go test` runs it briefly, and `make soak` for longer.
 package soak

@@ -6,12 +6,11 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"math"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -27,7 +26,10 @@ var (
 )
 
 const config = `
-log: {requests: false}
+listen: ADDRESS
+replica: {url: "http://ADDRESS"}
+seal_keys: [0123456789abcdef0123456789abcdef]
+limits: {in_flight: 200, per_subject: 10%}
 sessions: {idle_timeout: 1s}
 streams: {keep_alive: 100ms, write_timeout: 300ms}
 upstreams:
@@ -37,10 +39,15 @@ upstreams:
   all: {merge: [pool, legacy, child]}
 `
 
-// world is the gateway and its servers: two modern and one legacy on sockets, and a child.
-type world struct {
-	*harness.Gateway
+const (
+	clientCount = 16
+	// testerSubject makes the calls that cause faults and take measures.
+	testerSubject = 998
+)
 
+// world is three replicas and their servers: two modern and one legacy on sockets, and a child of each.
+type world struct {
+	replicas         []*replica
 	t                *testing.T
 	dir, binary      string
 	servers          [3]*harness.Process
@@ -49,7 +56,11 @@ type world struct {
 
 func (w *world) config() string {
 	// Every reload changes the pool, and every third the child.
-	return strings.NewReplacer("DIR", w.dir, "SERVER", w.binary, "WEIGHT", fmt.Sprint(1+w.reloads%2), "NUMBER", fmt.Sprint(w.reloads/3)).Replace(config)
+	tokens := []string{subjectEntry(noisySubject), subjectEntry(testerSubject)}
+	for name := range clientCount {
+		tokens = append(tokens, subjectEntry(name))
+	}
+	return "auth: {tokens: [" + strings.Join(tokens, ", ") + "]}" + strings.NewReplacer("DIR", w.dir, "SERVER", w.binary, "WEIGHT", fmt.Sprint(1+w.reloads%2), "NUMBER", fmt.Sprint(w.reloads/3)).Replace(config)
 }
 
 func (w *world) startServer(i int) {
@@ -74,34 +85,27 @@ func (w *world) causeFaults(ctx context.Context, random *rand.Rand) {
 			w.startServer(i)
 			w.victims++
 		case 3:
-			_, _, _ = harness.CallTool("crash", "{}").Exchange(ctx, w.URL+"/child/mcp")
+			_, _, _ = harness.CallTool("crash", "{}").Bearer(tokenOf(testerSubject)).Exchange(ctx, w.replicas[random.IntN(len(w.replicas))].URL+"/child/mcp")
 			w.victims++
 		default:
 			w.reloads++
-			w.Reload(w.config())
+			for _, r := range w.replicas {
+				r.reload(w.config())
+			}
 		}
 	}
 }
 
-// usage is what the gateway holds. The heap is its live part, in MiB.
-type usage struct{ goroutines, descriptors, heap float64 }
-
-// measure has each upstream answer, and then makes garbage until it has been collected.
-func (w *world) measure() usage {
-	for _, name := range []string{"pool", "legacy", "child"} {
-		harness.Eventually(w.t, name+" to answer", func() bool {
-			status, _, _ := harness.CallTool("echo", "{}").Exchange(w.t.Context(), w.URL+"/"+name+"/mcp")
-			return status == http.StatusOK
-		})
-	}
-	const collections = "go_gc_duration_seconds_count"
-	for until := w.Metric(collections) + 2; w.Metric(collections) < until; {
-		for range 16 {
-			harness.Post(strings.Repeat("x", 256<<10)).Send(w.t, w.URL+"/pool/mcp").Body()
-		}
+// measure returns what each replica holds when it is at rest.
+func (w *world) measure() (held []usage) {
+	for _, r := range w.replicas {
+		r.exercise()
 	}
 	time.Sleep(2500 * time.Millisecond) // for idle sessions and connections to end
-	return usage{w.Metric("go_goroutines"), w.Metric("process_open_fds"), math.Round(w.Metric("go_memstats_next_gc_bytes") / 2 / (1 << 20))}
+	for _, r := range w.replicas {
+		held = append(held, r.usage())
+	}
+	return held
 }
 
 func TestMixedLoadWithFaults(t *testing.T) {
@@ -109,18 +113,21 @@ func TestMixedLoadWithFaults(t *testing.T) {
 	for i := range w.servers {
 		w.startServer(i)
 	}
-	w.Gateway = harness.Serve(t, w.config())
+	w.replicas = []*replica{startReplica(t, w.config()), startReplica(t, w.config()), startStalledReplica(t, w.config())}
 	before := w.measure()
+	w.wantSessionsToBeRelayed()
 
 	ctx, stop := context.WithTimeout(t.Context(), *duration)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	clients := make([]*client, 16)
+	clients := make([]*client, clientCount)
 	for i := range clients {
-		clients[i] = newClient(t, w.URL, i)
+		clients[i] = newClient(t, w.replicas, i)
 		running.Go(func() { clients[i].run(ctx) })
 	}
+	noisy := newNoise(t, w.replicas)
+	running.Go(func() { noisy.run(ctx) })
 	w.causeFaults(ctx, rand.New(rand.NewPCG(*seed, 1<<32)))
 	running.Wait()
 
@@ -133,20 +140,22 @@ func TestMixedLoadWithFaults(t *testing.T) {
 			}
 		}
 	}
+	noisy.wantRefusedUnrun(runs)
 	t.Logf("%d calls ran, %d were answered and %d failed, through %d reloads and %d kills", len(runs), answered, failed, w.reloads, w.victims)
 	if answered <= failed {
 		t.Error("most calls failed")
 	}
 
-	var after usage
+	var after []usage
 	defer func() { t.Logf("before %+v, after %+v", before, after) }()
 	harness.Eventually(t, "the baseline", func() bool {
 		after = w.measure()
-		// A health probe may be under way, and a collection may have met a body.
-		return after.goroutines <= before.goroutines+3 && after.descriptors <= before.descriptors+1 && after.heap <= before.heap+3
+		return slices.EqualFunc(after, before, usage.isWithin)
 	})
-	if open := w.Metric("mcp_gateway_open_streams") + w.Metric("mcp_gateway_upstream_in_flight"); open != 0 {
-		t.Errorf("%v streams and calls are still counted", open)
+	for _, r := range w.replicas {
+		if open := r.Metric("mcp_gateway_open_streams") + r.Metric("mcp_gateway_upstream_in_flight"); open != 0 {
+			t.Errorf("%v streams and calls are still counted at %s", open, r.URL)
+		}
 	}
 }
 
@@ -163,4 +172,17 @@ func (w *world) wantNoCallRanTwice() (ran map[string]bool) {
 		ran[marker] = true
 	}
 	return ran
+}
+
+// wantSessionsToBeRelayed is checked apart from the load, whose clients forgive a lost session.
+func (w *world) wantSessionsToBeRelayed() {
+	token := tokenOf(testerSubject)
+	harness.Eventually(w.t, "every replica to reach one session's process", func() bool {
+		session := harness.Initialize("{}").Bearer(token).Open(w.t, w.replicas[0].URL+"/child/mcp")
+		pids := map[string]bool{}
+		for _, r := range w.replicas {
+			pids[harness.Text(session.CallTool("pid", "{}").Send(w.t, r.URL+"/child/mcp").Answer().Result)] = true
+		}
+		return len(pids) == 1 && !pids[""]
+	})
 }

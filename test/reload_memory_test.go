@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -10,10 +11,10 @@ import (
 
 func TestOpenStreamsKeepNoOldConfiguration(t *testing.T) {
 	t.Parallel()
-	const reloads, upstreams = 20, 20
+	const reloads = 20
 	up := harness.NewUpstream(t, harness.UpstreamOptions{})
-	// Each configuration holds over 1 MiB, in the settings of its upstreams and in its routes.
-	config := func(version int) string {
+	// With 20 upstreams a configuration holds over 1 MiB, in the settings of its upstreams and in its routes.
+	config := func(version, upstreams int) string {
 		var text, routes strings.Builder
 		fmt.Fprintf(&text, "upstreams:\n  main: {targets: %q}\n", up.Target)
 		for i := range upstreams {
@@ -24,15 +25,21 @@ func TestOpenStreamsKeepNoOldConfiguration(t *testing.T) {
 		return fmt.Sprintf("%sendpoints: {/mcp: {upstream: main, access: [{action: allow}], routes: [%s]}}", &text, &routes)
 	}
 	// With collections this frequent, the next one's goal is about what is in use.
-	g := harness.Start(t, harness.Options{Config: harness.Config(config(0)), Env: []string{"GOGC=10"}})
+	g := harness.Start(t, harness.Options{Config: harness.Config(config(0, 1)), Env: []string{"GOGC=10"}})
 	inUse := func() int { return int(g.Metric("go_memstats_next_gc_bytes")) >> 20 }
 	before := inUse()
 	for version := range reloads {
-		openToolsListen(t, listenForTools(), g.MCP)
-		g.Reload(config(version + 1))
+		// Unlike Send, Do has no deadline that would close the stream while the test waits.
+		stream, err := listenForTools().Do(t.Context(), g.MCP)
+		if err != nil || stream.StatusCode != http.StatusOK {
+			t.Fatalf("got %v, %v", stream, err)
+		}
+		defer stream.Body.Close()
+		g.Reload(config(version+1, 20))
 	}
+	g.Reload(config(0, 1))
 	if before == 0 {
 		t.Fatal("the heap is not measured")
 	}
-	harness.Eventually(t, "the old configurations to be freed", func() bool { return inUse() < before+8 })
+	harness.Eventually(t, "the old configurations to be freed", func() bool { return inUse() < before+6 })
 }

@@ -32,13 +32,14 @@ type Browser struct {
 func (k *Keeper) Login(ctx context.Context, owner string, challenge *Challenge, browser Browser) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, browserTimeout, errors.New("the login was not finished in time"))
 	defer cancel()
-	began := time.Now()
+	wanted := *cmp.Or(challenge, new(Challenge))
+	since := cmp.Or(wanted.read, time.Now())
 	unlock, err := k.grants.Lock(ctx, k.key(owner, "browser"), lockLease)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), storeFailed(err))
 	}
 	defer unlock()
-	if grant, _ := k.Grant(ctx, owner); grant != nil && grant.Issued.After(began) && (challenge == nil || !challenge.StepUp || grant.AskedFor(challenge.Scopes)) {
+	if grant, _ := k.Grant(ctx, owner); grant != nil && grant.Issued.After(since) && (!wanted.StepUp || grant.AskedFor(wanted.Scopes)) {
 		k.held.Invalidate(owner)
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
@@ -23,6 +24,8 @@ type Challenge struct {
 	Scopes      []string `json:"scopes,omitempty"`
 	// StepUp means that the token was good, but lacks Scopes.
 	StepUp bool `json:"step_up,omitempty"`
+	// read is when the refusal came. A later login by another process answers it.
+	read time.Time
 }
 
 // ReadChallenge returns nil unless a reply is a 401, or a 403 for want of a scope.
@@ -39,7 +42,7 @@ func ReadChallenge(status int, header http.Header) *Challenge {
 	if status == http.StatusForbidden && !stepUp {
 		return nil
 	}
-	return &Challenge{MetadataURL: params["resource_metadata"], Scopes: strings.Fields(params["scope"]), StepUp: stepUp}
+	return &Challenge{MetadataURL: params["resource_metadata"], Scopes: strings.Fields(params["scope"]), StepUp: stepUp, read: time.Now()}
 }
 
 // probe draws a challenge from the server with a request that does nothing.

@@ -39,6 +39,8 @@ type Pending struct {
 func (k *Keeper) Begin(ctx context.Context, owner string, challenge *Challenge, redirectURI string) (address string, _ *Pending, _ error) {
 	if challenge == nil {
 		challenge = k.probe(ctx)
+	} else if challenge.StepUp && challenge.MetadataURL == "" { // many servers name it only in a 401
+		challenge = &Challenge{MetadataURL: k.probe(ctx).MetadataURL, Scopes: challenge.Scopes, StepUp: true}
 	}
 	before, _, err := k.grants.Get(ctx, k.key(owner))
 	if err != nil {

@@ -109,7 +109,11 @@ func TestReadChallenge(t *testing.T) {
 		{403, `Bearer scope="a"`, nil},
 		{200, `Bearer error="insufficient_scope"`, nil},
 	} {
-		if got := ReadChallenge(c.status, http.Header{"Www-Authenticate": {c.header}}); !reflect.DeepEqual(got, c.want) {
+		got := ReadChallenge(c.status, http.Header{"Www-Authenticate": {c.header}})
+		if got != nil {
+			got.read = time.Time{}
+		}
+		if !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%d %s: got %+v", c.status, c.header, got)
 		}
 	}
@@ -192,6 +196,9 @@ func TestAStepUpKeepsEarlierScopes(t *testing.T) {
 	f.logIn(k, "alice", nil)
 	f.logIn(k, "alice", &Challenge{Scopes: []string{"write"}, StepUp: true})
 	f.logIn(k, "bob", nil)
+	if n := len(f.Requests("/resource")); n != 3 {
+		t.Errorf("%d of 3 logins found the metadata that only a 401 names", n)
+	}
 	for i, want := range []string{"read", "read write", "read"} {
 		if got := f.Requests("/authorize")[i].Get("scope"); got != want {
 			t.Errorf("login %d asked for %q, want %q", i, got, want)

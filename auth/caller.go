@@ -23,10 +23,21 @@ type Options struct {
 	Anonymous bool
 	Tokens    []Token
 	Issuers   []Trust
-	// Resource is the endpoint's public URL. Issuers need it.
+	// Login, when set, admits the tokens that the gateway issues itself.
+	Login Login
+	// Resource is the endpoint's public URL. Issuers and Login need it.
 	Resource string
 	// Scopes are the ones that a client is told to ask for when it logs in.
 	Scopes []string
+}
+
+// Login is an authorization server within the gateway.
+type Login interface {
+	// Issuer is its identifier, by which clients find it.
+	Issuer() string
+	// Identify returns the caller of a token that was made for the resource, or
+	// nil and no error if the token is not of its kind.
+	Identify(token, resource string) (*identity.Caller, error)
 }
 
 // Trust admits an issuer's tokens if they were made for one of the audiences.
@@ -41,6 +52,7 @@ type Authenticator struct {
 	anonymous *identity.Caller // nil where a token is required
 	static    staticTokens
 	trusts    []Trust
+	login     Login
 	resource  resource
 }
 
@@ -50,7 +62,7 @@ func New(opts Options) (*Authenticator, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Authenticator{static: static}
+	a := &Authenticator{static: static, login: opts.Login}
 	if opts.Anonymous {
 		a.anonymous = new(identity.Caller)
 	}
@@ -87,15 +99,20 @@ func (a *Authenticator) Authenticate(ctx context.Context, header http.Header) (*
 }
 
 // Metadata returns the endpoint's protected-resource metadata (RFC 9728), or nil
-// if it trusts no issuer.
+// if there is nowhere to log in.
 func (a *Authenticator) Metadata() wire.Value { return a.resource.metadata }
 
-func (a *Authenticator) takesTokens() bool { return len(a.static)+len(a.trusts) > 0 }
+func (a *Authenticator) takesTokens() bool { return len(a.static)+len(a.trusts) > 0 || a.login != nil }
 
 func (a *Authenticator) identify(ctx context.Context, authorization []string) (*identity.Caller, error) {
 	token, err := bearerToken(authorization)
 	if err != nil {
 		return nil, err
+	}
+	if a.login != nil {
+		if caller, err := a.login.Identify(token, a.resource.url); caller != nil || err != nil {
+			return caller, err
+		}
 	}
 	for i := range a.trusts {
 		if g := a.trusts[i].Issuer.recall(ctx, token); g != nil && a.trusts[i].covers(g) {

@@ -13,7 +13,8 @@ import (
 
 // resource is what an endpoint tells a client about logging in.
 type resource struct {
-	// metadata and metadataURL are empty without issuers.
+	// All of these are empty if there is nowhere to log in.
+	url         string
 	metadata    wire.Value
 	metadataURL string
 	scopes      []string
@@ -25,7 +26,7 @@ func newResource(opts Options) (resource, error) {
 	if i := slices.IndexFunc(opts.Scopes, isInvalidScope); i >= 0 {
 		return resource{}, fmt.Errorf("%q is not a scope: give each its own entry, in ASCII, without spaces, quotes or backslashes", opts.Scopes[i])
 	}
-	if len(opts.Issuers) == 0 {
+	if len(opts.Issuers) == 0 && opts.Login == nil {
 		return resource{}, nil
 	}
 	public, err := url.Parse(opts.Resource)
@@ -33,6 +34,9 @@ func newResource(opts Options) (resource, error) {
 		return resource{}, errors.New("issuers need public_url, the address that clients use and that their tokens are made for")
 	}
 	var issuers []string
+	if opts.Login != nil { // clients take the first
+		issuers = append(issuers, opts.Login.Issuer())
+	}
 	for _, trust := range opts.Issuers {
 		issuers = append(issuers, trust.Issuer.opts.Issuer)
 	}
@@ -44,7 +48,7 @@ func newResource(opts Options) (resource, error) {
 	if len(opts.Scopes) > 0 {
 		metadata["scopes_supported"] = wire.StringArray(opts.Scopes)
 	}
-	return resource{metadata.Value(), wellKnown(public, "oauth-protected-resource"), opts.Scopes, opts.Resource + "/"}, nil
+	return resource{opts.Resource, metadata.Value(), wellKnown(public, "oauth-protected-resource"), opts.Scopes, opts.Resource + "/"}, nil
 }
 
 // wellKnown puts a well-known name between a URL's host and its path.

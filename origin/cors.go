@@ -13,7 +13,7 @@ func IsPreflight(r *http.Request) bool {
 	return r.Method == http.MethodOptions && r.Header["Origin"] != nil && r.Header["Access-Control-Request-Method"] != nil
 }
 
-// allowCORS allows no credentials: the gateway reads no cookies.
+// allowCORS allows no credentials: cookies are for the gateway's own pages alone.
 func allowCORS(reply http.Header, r *http.Request) {
 	reply.Set("Access-Control-Allow-Origin", r.Header.Get("Origin"))
 	if !IsPreflight(r) {

@@ -26,7 +26,7 @@ func main() {
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	root.SetVersionTemplate("mcp-gateway {{.Version}}\n")
-	root.AddCommand(serveCommand(), demoCommand(), checkCommand(), connectCommand(), wrapCommand(), healthCommand(), versionCommand())
+	root.AddCommand(serveCommand(), demoCommand(), checkCommand(), connectCommand(), wrapCommand(), revokeCommand(), healthCommand(), versionCommand())
 
 	command, err := root.ExecuteC()
 	if _, failed := errors.AsType[failure](err); failed {

@@ -26,6 +26,7 @@ type metrics struct {
 
 	requests, refusals, retries, reloads  *prometheus.CounterVec
 	childStarts, childExits, cacheLookups *prometheus.CounterVec
+	loginSteps                            *prometheus.CounterVec
 	duration, firstByte                   *prometheus.HistogramVec
 
 	streams      streamCounts
@@ -68,6 +69,7 @@ func newMetrics(gateway func() status.Gateway) *metrics {
 		reloads:      counter("reloads_total", "Attempts to reload the configuration.", "result"),
 		childStarts:  counter("child_starts_total", "Processes launched.", "upstream"),
 		childExits:   counter("child_exits_total", "Processes that have ended, for whatever cause.", "upstream"),
+		loginSteps:   counter("login_steps_total", "Requests to the gateway's own authorization server.", "step", "outcome"),
 		cacheLookups: counter("cache_lookups_total", "Requests for which the cache was asked.", "upstream", "result"),
 	}
 	// A counter that first appears at 1 shows no increase, so these begin at 0.

@@ -114,3 +114,8 @@ func either[T any](condition bool, yes, no T) T {
 	}
 	return no
 }
+
+// LoginStep counts a request to the authorization server. Both words come from a fixed set.
+func (t *Telemetry) LoginStep(step, outcome string) {
+	t.metrics.loginSteps.WithLabelValues(step, outcome).Inc()
+}

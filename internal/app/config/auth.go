@@ -26,17 +26,21 @@ func (l *loader) checkAuth() {
 				"to let anyone in, set auth: {anonymous: true} or pass --no-auth", address)
 		}
 	}
+	l.checkLoginEndpoints()
 }
 
 func (l *loader) checkAuthSection(at key, a *Auth) {
 	if a == nil {
 		return
 	}
-	switch names := len(a.Tokens)+len(a.Issuers) > 0; {
+	switch names := len(a.Tokens)+len(a.Issuers) > 0 || a.Login != nil; {
 	case a.Anonymous && names:
-		l.report(at.child("anonymous"), "lets anyone in, so it does not go with tokens or issuers")
+		l.report(at.child("anonymous"), "lets anyone in, so it does not go with tokens or issuers, or with login")
 	case !a.Anonymous && !names:
-		l.report(at, "lets no one in: give it tokens, issuers or anonymous: true")
+		l.report(at, "lets no one in: give it login, tokens, issuers or anonymous: true")
+	}
+	if a.Login != nil {
+		l.checkLogin(at.child("login"), a.Login)
 	}
 	l.checkScopes(at, a.Scopes)
 	seen := map[string]bool{}

@@ -34,6 +34,7 @@ type Config struct {
 	SealKeys       []string             `yaml:"seal_keys"`
 	Sessions       Sessions             `yaml:"sessions"`
 	Redis          Redis                `yaml:"redis"`
+	Store          Store                `yaml:"store"`
 	Replica        Replica              `yaml:"replica"`
 	Cache          Cache                `yaml:"cache"`
 	Streams        Streams              `yaml:"streams"`
@@ -43,6 +44,8 @@ type Config struct {
 	ShutdownDelay   time.Duration `yaml:"shutdown_delay"`
 	ShutdownTimeout time.Duration `yaml:"shutdown_timeout,filled"`
 
+	// Login is the one that the auth sections share, or nil.
+	Login *Login
 	// Warnings are about what works, but may not be what was meant.
 	Warnings []string
 }
@@ -74,6 +77,7 @@ type Auth struct {
 	Anonymous bool      `yaml:"anonymous"`
 	Tokens    []Token   `yaml:"tokens"`
 	Issuers   []*Issuer `yaml:"issuers"`
+	Login     *Login    `yaml:"login,filled"`
 	Scopes    []string  `yaml:"scopes"`
 }
 
@@ -160,7 +164,7 @@ type Sessions struct {
 	Max          int           `yaml:"max,filled"`
 }
 
-// Redis shares rate limits among replicas.
+// Redis shares rate limits and logins among replicas.
 type Redis struct {
 	URL string `yaml:"url,short"`
 }

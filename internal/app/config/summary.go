@@ -42,6 +42,8 @@ func (a *Auth) summary() string {
 		return "this user, by socket or generated token"
 	case a.Anonymous:
 		return "anyone"
+	case a.Login != nil:
+		return "people who log in, " + count(len(a.Tokens), "token") + " and " + count(len(a.Issuers), "issuer")
 	}
 	return count(len(a.Tokens), "token") + " and " + count(len(a.Issuers), "issuer")
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/app/login"
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/policy/ratelimit"
@@ -16,9 +17,12 @@ import (
 type assembly struct {
 	holder
 
-	gateway  *Gateway
-	config   *config.Config
-	keys     *seal.Keys
+	gateway *Gateway
+	config  *config.Config
+	keys    *seal.Keys
+	storage *storage
+	// login is set by frontDoor, and is nil without auth.login.
+	login    *login.Server
 	counters *ratelimit.Store
 	stacks   map[string]*stack
 	// upstreams has a holder for each stack, so that their children stop side by side.
@@ -28,15 +32,14 @@ type assembly struct {
 // assemble builds the upstreams. It starts no process, and waits for no server.
 func (g *Gateway) assemble(c *config.Config) (*assembly, error) {
 	a := &assembly{gateway: g, config: c, stacks: map[string]*stack{}}
-	secrets := c.SealKeys
-	if len(secrets) == 0 {
-		secrets = []string{g.randomKey}
-	}
+	a.storage, _ = take(&g.shelf, &a.holder, storageOf(c), newStorage) // it opens nothing yet
 	var err error
-	if a.keys, err = seal.NewKeys(secrets); err != nil {
+	if a.keys, err = a.sealKeys(); err != nil {
+		a.release()
 		return nil, err
 	}
 	if a.counters, err = take(&g.shelf, &a.holder, ratelimit.StoreOptions{RedisURL: c.Redis.URL}, g.newCounters); err != nil {
+		a.release()
 		return nil, err
 	}
 	a.onRelease(func() {
@@ -53,6 +56,19 @@ func (g *Gateway) assemble(c *config.Config) (*assembly, error) {
 		}
 	}
 	return a, nil
+}
+
+// sealKeys are seal_keys if there are any. Otherwise a gateway with auth.login has the
+// store's generated key, so that a restart changes nothing, and any other a random one.
+func (a *assembly) sealKeys() (*seal.Keys, error) {
+	switch {
+	case len(a.config.SealKeys) > 0:
+		return seal.NewKeys(a.config.SealKeys)
+	case a.config.Login != nil:
+		_, keys, err := a.storage.open()
+		return keys, err
+	}
+	return seal.NewKeys([]string{a.gateway.randomKey})
 }
 
 func (g *Gateway) newCounters(own *holder, opts ratelimit.StoreOptions) (*ratelimit.Store, error) {

@@ -1,9 +1,9 @@
 package gateway
 
 import (
-	"cmp"
 	"fmt"
-	"strings"
+	"maps"
+	"net/http"
 
 	"mcp-gateway/auth"
 	"mcp-gateway/internal/app/config"
@@ -28,6 +28,13 @@ func (a *assembly) frontDoor() (proxy.Settings, error) {
 	var err error
 	if settings.Replicas, err = a.replicas(); err != nil {
 		return settings, err
+	}
+	if a.login, err = a.loginServer(); err != nil {
+		return settings, err
+	}
+	settings.Handlers = map[string]http.Handler{}
+	if a.login != nil {
+		maps.Copy(settings.Handlers, a.login.Handlers())
 	}
 	for path, e := range c.Endpoints {
 		authenticator, err := a.authenticator(path, e.Auth)
@@ -102,7 +109,10 @@ func (a *assembly) authenticator(path string, section *config.Auth) (*auth.Authe
 	}
 	opts := auth.Options{
 		Anonymous: section.Anonymous, Scopes: section.Scopes,
-		Resource: cmp.Or(a.config.PublicURL, g.servers.url) + strings.TrimSuffix(path, "/"),
+		Resource: a.resourceURL(path),
+	}
+	if section.Login != nil {
+		opts.Login = a.login
 	}
 	for _, t := range section.Tokens {
 		opts.Tokens = append(opts.Tokens, auth.Token{Subject: t.Subject, Plain: t.Token, SHA256: t.SHA256, Scopes: t.Scopes})

@@ -80,7 +80,7 @@ func (s *Server) findClient(ctx context.Context, id string) (*client, error) {
 	if c := s.configuredClient(id); c != nil {
 		return c, nil
 	}
-	if isDocumentID(id) {
+	if s.opts.Documents && isDocumentID(id) {
 		return s.documents.client(ctx, id)
 	}
 	c, ok := seal.Open[client](s.opts.Keys, id, "client")

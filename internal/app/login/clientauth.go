@@ -74,7 +74,7 @@ func checkSingle(params url.Values) error {
 // authenticate checks that a request comes from the client that a code or a token was made for.
 func (s *Server) authenticate(ctx context.Context, given credentials, t ticket) error {
 	own := hasDigest(given.id, t.Client)
-	if own && t.PublicDocument && s.configuredClient(given.id) == nil {
+	if own && t.PublicDocument && s.opts.Documents && s.configuredClient(given.id) == nil {
 		return nil // there is nothing to prove, so the document's host may be down
 	}
 	c, err := s.findClient(ctx, given.id)

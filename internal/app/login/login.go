@@ -46,6 +46,8 @@ type Options struct {
 	Grants []Grant
 
 	Clients []Client
+	// Documents lets a client be known by the URL of its metadata document.
+	Documents bool
 	// DocumentAddresses may serve client documents though they are not public.
 	DocumentAddresses []string
 	DocumentTLS       *tls.Config
@@ -155,7 +157,7 @@ func (s *Server) metadata(w http.ResponseWriter, _ *http.Request) {
 		"revocation_endpoint_auth_methods_supported":            methods,
 		"revocation_endpoint_auth_signing_alg_values_supported": list(algorithms...),
 
-		"client_id_metadata_document_supported":          wire.Bool(true),
+		"client_id_metadata_document_supported":          wire.Bool(s.opts.Documents),
 		"authorization_response_iss_parameter_supported": wire.Bool(true),
 	}
 	if scopes := s.knownScopes(); len(scopes) > 0 {

@@ -1,0 +1,27 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/app/gateway"
+)
+
+func revokeCommand() *cobra.Command {
+	var source config.Source
+	command := &cobra.Command{
+		Use: "revoke --config FILE SUBJECT", Short: "End a person's logins, and their grants at upstreams", Args: cobra.ExactArgs(1),
+		RunE: fails(func(command *cobra.Command, args []string) error {
+			c, _, err := source.Load()
+			if err != nil {
+				return err
+			}
+			return gateway.Revoke(command.Context(), c, args[0], os.Stdout)
+		}),
+	}
+	command.Flags().StringVarP(&source.File, "config", "c", "", "read this YAML `FILE`")
+	command.MarkFlagsOneRequired("config")
+	return command
+}

@@ -1,0 +1,130 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/app/login"
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/peer/oauthclient"
+)
+
+// loginSettings are all that a login server is built from, so a reload that changes none keeps its caches.
+type loginSettings struct {
+	Login     *config.Login
+	PublicURL string
+	Resources []login.Resource
+	Storage   storageOptions
+}
+
+func (a *assembly) publicURL() string { return cmp.Or(a.config.PublicURL, a.gateway.servers.url) }
+
+func (a *assembly) resourceURL(path string) string {
+	return a.publicURL() + strings.TrimSuffix(path, "/")
+}
+
+// loginServer returns nil without auth.login.
+func (a *assembly) loginServer() (*login.Server, error) {
+	c, g := a.config, a.gateway
+	if c.Login == nil {
+		return nil, nil
+	}
+	settings := loginSettings{Login: c.Login, PublicURL: a.publicURL(), Storage: storageOf(c)}
+	for _, path := range slices.Sorted(maps.Keys(c.Endpoints)) {
+		if section := c.Endpoints[path].Auth; section != nil && section.Login != nil {
+			settings.Resources = append(settings.Resources, login.Resource{URL: a.resourceURL(path), Scopes: section.Scopes})
+		}
+	}
+	return take(&g.shelf, &a.holder, settings, func(own *holder, settings loginSettings) (*login.Server, error) {
+		kept, err := take(&g.shelf, own, settings.Storage, newStorage)
+		if err != nil {
+			return nil, err
+		}
+		opts := settings.options()
+		if opts.Store, opts.Keys, err = kept.open(); err != nil {
+			return nil, err
+		}
+		opts.Log, opts.Count = g.log, g.telemetry.LoginStep
+		return login.New(opts)
+	})
+}
+
+func (s loginSettings) options() login.Options {
+	l := s.Login
+	opts := login.Options{
+		PublicURL: s.PublicURL, Resources: s.Resources,
+		Provider: login.ProviderOptions{
+			Issuer: l.Issuer, ClientID: l.ClientID, ClientSecret: l.ClientSecret, Scopes: l.Scopes, Claims: l.Claims, Params: l.Params, TLS: l.TLS,
+		},
+		Documents: l.Documents.Enabled, DocumentAddresses: l.Documents.Addresses, DocumentTLS: l.Documents.TLS,
+		Lifetime: l.Lifetime, AccessTokenLifetime: l.AccessTokenLifetime, RefreshGrace: l.RefreshGrace,
+	}
+	for _, people := range l.Allow {
+		opts.Allow = append(opts.Allow, login.People(people))
+	}
+	for _, grant := range l.Grants {
+		opts.Grants = append(opts.Grants, login.Grant{People: login.People(grant.To), Scopes: grant.Scopes})
+	}
+	for _, client := range l.Clients {
+		opts.Clients = append(opts.Clients, login.Client(client))
+	}
+	return opts
+}
+
+// Revoke ends a subject's logins and upstream grants, and says how many there were.
+// It works while a gateway runs.
+func Revoke(ctx context.Context, c *config.Config, subject string, out io.Writer) error {
+	kept := &storage{storageOptions: storageOf(c)}
+	defer kept.close()
+	// Under another user the default path is another file, where finding nothing would mislead.
+	if path, err := kept.file(); err == nil && kept.RedisURL == "" {
+		if _, err := os.Stat(path); err != nil {
+			return fmt.Errorf("there is no store to revoke in (%w): run this as the gateway's user, or set store.path", err)
+		}
+	}
+	opened, keys, err := kept.open()
+	if err != nil {
+		return err
+	}
+	logins, err := login.Revoke(ctx, opened, keys, subject)
+	if err != nil {
+		return fmt.Errorf("the store is unavailable: %w", err)
+	}
+	var grants int
+	for _, issuer := range issuersOf(c) {
+		n, err := oauthclient.Forget(ctx, opened, keys, (&identity.Caller{Issuer: issuer, Subject: subject}).Owner())
+		if err != nil {
+			return fmt.Errorf("the store is unavailable: %w", err)
+		}
+		grants += n
+	}
+	fmt.Fprintf(out, "%s: logins ended: %d, upstream grants ended: %d\n", subject, logins, grants)
+	if logins > 0 && c.Login != nil {
+		fmt.Fprintf(out, "access tokens that are already issued expire within %s\n", c.Login.AccessTokenLifetime)
+	}
+	return nil
+}
+
+// issuersOf returns each that a caller may have. That of a static token is empty.
+func issuersOf(c *config.Config) []string {
+	issuers := []string{""}
+	if c.Login != nil {
+		issuers = append(issuers, c.Login.Issuer)
+	}
+	for _, e := range c.Endpoints {
+		if e.Auth != nil {
+			for _, trusted := range e.Auth.Issuers {
+				issuers = append(issuers, trusted.Issuer)
+			}
+		}
+	}
+	slices.Sort(issuers)
+	return slices.Compact(issuers)
+}

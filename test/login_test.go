@@ -1,0 +1,285 @@
+package test
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"mcp-gateway/internal/authtest"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/test/harness"
+)
+
+func TestAClientLogsInKnowingOnlyTheURL(t *testing.T) {
+	t.Parallel()
+	other := authtest.Start(t)
+	s := newLoginSite(t, loginSetup{auth: fmt.Sprintf("tokens: [{subject: ci, token: static}]\nissuers: [{issuer: %q, audiences: [api]}]", other.URL)})
+	get := func(path string) wire.Value {
+		return wire.Value((&harness.Request{Verb: http.MethodGet}).Send(t, s.URL+path).WantStatus(http.StatusOK).Body())
+	}
+	challenge := harness.CallTool("echo", `{}`).Send(t, s.MCP).WantStatus(http.StatusUnauthorized).Header.Get("WWW-Authenticate")
+	servers := get("/.well-known/oauth-protected-resource/mcp").Get("authorization_servers").Strings()
+	if !strings.Contains(challenge, s.URL+"/.well-known/oauth-protected-resource/mcp") || !slices.Equal(servers, []string{s.URL, other.URL}) {
+		t.Errorf("the challenge is %s, and the servers %v", challenge, servers)
+	}
+	metadata := get("/.well-known/oauth-authorization-server")
+	if metadata.Get("issuer").Str() != s.URL || !metadata.Get("client_id_metadata_document_supported").IsTrue() ||
+		!slices.Contains(metadata.Get("token_endpoint_auth_methods_supported").Strings(), "none") {
+		t.Errorf("the metadata is %s", metadata)
+	}
+
+	a := s.attempt()
+	code := a.answer("alice").Get("code")
+	tokens := s.wantTokens(a.codeForm(code))
+	for _, token := range []string{tokens.Get("access_token").Str(), "static", other.JWT(authtest.Claims{"aud": "api", "sub": "bob"})} {
+		harness.CallTool("echo", `{}`).Bearer(token).Send(t, s.MCP).WantStatus(http.StatusOK)
+	}
+	if got := s.up.Calls(wire.MethodCallTool)[0].HTTP.Header; got.Get("X-User") != "alice" || got.Get("Authorization") != "" {
+		t.Errorf("the upstream got %v", got)
+	}
+	s.WaitLog("logged in", "subject", "alice", "client", "Test client")
+	s.WaitLog("request", "subject", "bob")
+	s.WaitMetric(1, "mcp_gateway_login_steps_total", "step", "token", "outcome", "ok")
+	for _, secret := range []string{code, tokens.Get("access_token").Str(), tokens.Get("refresh_token").Str(), authtest.ClientSecret} {
+		if strings.Contains(s.Stderr(), secret) {
+			t.Errorf("the log holds %s", secret)
+		}
+	}
+}
+
+func TestTheOperatorDecidesWhoLogsInAndWithWhichScopes(t *testing.T) {
+	t.Parallel()
+	for _, inUserInfo := range []bool{false, true} {
+		s := newLoginSite(t, loginSetup{auth: "scopes: [read]", login: `allow: [{claims: {email: "*@example.com"}}]
+grants: [{scopes: [read]}, {scopes: [admin], to: {claims: {groups: dba}}}]`, top: `endpoints:
+  /mcp:
+    upstream: a
+    access:
+      - {match: {name: drop}, action: allow, scopes: [admin]}
+      - {action: allow, scopes: [read], when: "claims.email.endsWith('@example.com') && !has(claims.salary)"}`})
+		s.provider.ClaimsInUserInfo = inUserInfo
+		s.provider.SetPerson("dba", authtest.Claims{"email": "d@example.com", "groups": []string{"eng", "dba"}, "salary": 1})
+		s.provider.SetPerson("eng", authtest.Claims{"email": "e@example.com", "groups": []string{"eng"}, "scope": "admin"})
+		s.provider.SetPerson("outsider", authtest.Claims{"email": "o@example.org"})
+		s.provider.SetPerson("unverified", authtest.Claims{"email": "u@example.com", "email_verified": false})
+
+		for _, c := range []struct{ person, asks, gets string }{
+			{"dba", "admin read made-up", "admin read"}, {"eng", "admin read", "read"}, {"dba", "", "read"}, {"dba", "offline_access", "read"},
+		} {
+			tokens := s.attempt().with("scope", c.asks).logIn(c.person)
+			s.call(tokens, "echo").WantStatus(http.StatusOK)
+			if got := tokens.Get("scope").Str(); got != c.gets || (s.call(tokens, "drop").Status == http.StatusOK) != strings.Contains(c.gets, "admin") {
+				t.Errorf("%+v: got %q, or the rule disagrees", c, got)
+			}
+		}
+		for _, person := range []string{"outsider", "unverified", ""} {
+			if answer := s.attempt().answer(person); answer.Get("error") != "access_denied" || answer.Has("code") {
+				t.Errorf("%q got %v", person, answer)
+			}
+		}
+
+		narrow := s.attempt().with("scope", "read")
+		form := narrow.refreshForm(narrow.logIn("dba"))
+		form.Set("scope", "read admin")
+		s.call(s.wantTokens(form), "drop").WantRefusal(http.StatusForbidden, "insufficient_scope")
+
+		wide := s.attempt().with("scope", "read admin")
+		tokens := wide.logIn("dba")
+		s.provider.SetPerson("dba", authtest.Claims{"email": "d@example.com"})
+		tokens = s.wantTokens(wide.refreshForm(tokens))
+		s.call(tokens, "drop").WantRefusal(http.StatusForbidden, "insufficient_scope")
+		s.provider.SetPerson("dba", authtest.Claims{"email": "d@example.org"})
+		s.wantNoTokens(wide.refreshForm(tokens), http.StatusBadRequest, "invalid_grant")
+	}
+}
+
+func TestProcessesThatShareARefreshTokenAllGetTheCurrentTokens(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{})
+	a := s.attempt()
+	first := a.logIn("alice")
+	answers := make([]wire.Value, 10)
+	var processes sync.WaitGroup
+	for i := range answers {
+		processes.Go(func() { _, answers[i] = s.postForm("/oauth/token", a.refreshForm(first)) })
+	}
+	processes.Wait()
+	for _, answer := range answers {
+		if got := answer.Get("refresh_token").Str(); got == "" || got == first.Get("refresh_token").Str() || got != answers[0].Get("refresh_token").Str() {
+			t.Fatalf("got %s beside %s", answer, answers[0])
+		}
+	}
+	if got := s.provider.Hits(authtest.PathToken); got != 2 {
+		t.Errorf("the provider was asked %d times, want once for the code and once to refresh", got)
+	}
+	third := s.wantTokens(a.refreshForm(answers[0]))
+	if got := s.wantTokens(a.refreshForm(first)); got.Get("refresh_token").Str() != third.Get("refresh_token").Str() {
+		t.Errorf("two generations behind, got %s", got)
+	}
+	s.call(third, "echo").WantStatus(http.StatusOK)
+}
+
+func TestEachRefreshAsksTheProviderAgain(t *testing.T) {
+	t.Parallel()
+	// Without offline_access the provider gives no refresh token, and userinfo has to tell.
+	for _, scopes := range []string{"scopes: [openid, offline_access]", "scopes: [openid]"} {
+		s := newLoginSite(t, loginSetup{login: scopes})
+		a := s.attempt()
+		tokens := s.wantTokens(a.refreshForm(a.logIn("alice")))
+		s.provider.SetDown(true)
+		s.wantNoTokens(a.refreshForm(tokens), http.StatusServiceUnavailable, "temporarily_unavailable")
+		s.call(tokens, "echo").WantStatus(http.StatusOK)
+		s.provider.SetDown(false)
+		tokens = s.wantTokens(a.refreshForm(tokens))
+		s.provider.Dismiss("alice")
+		s.wantNoTokens(a.refreshForm(tokens), http.StatusBadRequest, "invalid_grant")
+		s.call(tokens, "echo").WantRefusal(http.StatusUnauthorized, "invalid_token")
+	}
+}
+
+func TestAnAccessTokenExpires(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{login: "access_token_lifetime: 1s"})
+	a := s.attempt()
+	tokens := a.logIn("alice")
+	harness.Eventually(t, "the token to expire", func() bool { return s.call(tokens, "echo").Status == http.StatusUnauthorized })
+	s.wantTokens(a.refreshForm(tokens))
+}
+
+func TestRevokeEndsASubjectsLoginsWhileTheGatewayRuns(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{})
+	a := s.attempt()
+	laptop, desktop, bobs := a.logIn("alice"), a.logIn("alice"), a.logIn("bob")
+	args := []string{"revoke", "--config", filepath.Join(s.Dir, harness.ConfigFile), "alice"}
+	if code, _, stderr := harness.Run(t, harness.Options{Args: args}); code != 1 || !strings.Contains(stderr, "there is no store") {
+		t.Errorf("as another user, revoke gave %d: %s", code, stderr)
+	}
+	if code, stdout, stderr := harness.Run(t, harness.Options{Dir: s.Dir, Args: args}); code != 0 || !strings.Contains(stdout, "logins ended: 2") {
+		t.Errorf("revoke gave %d: %s%s", code, stdout, stderr)
+	}
+	s.wantNoTokens(a.refreshForm(laptop), http.StatusBadRequest, "invalid_grant")
+	s.wantNoTokens(a.refreshForm(desktop), http.StatusBadRequest, "invalid_grant")
+	s.wantTokens(a.refreshForm(bobs))
+	s.wantTokens(a.refreshForm(a.logIn("alice")))
+}
+
+func TestAClientRevokesItsLoginByEitherToken(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{})
+	a := s.attempt()
+	revoke := func(by *loginAttempt, token string) int {
+		status, _ := s.postForm("/oauth/revoke", url.Values{"token": {token}, "client_id": by.query["client_id"]})
+		return status
+	}
+	for _, kind := range []string{"access_token", "refresh_token"} {
+		tokens := a.logIn("alice")
+		if others, unknown := revoke(s.attempt(), tokens.Get(kind).Str()), revoke(a, "unknown"); others != http.StatusBadRequest || unknown != http.StatusOK {
+			t.Errorf("another client got %d, and an unknown token %d", others, unknown)
+		}
+		s.call(tokens, "echo").WantStatus(http.StatusOK)
+		if status := revoke(a, tokens.Get(kind).Str()); status != http.StatusOK {
+			t.Errorf("revoking the %s gave %d", kind, status)
+		}
+		s.call(tokens, "echo").WantRefusal(http.StatusUnauthorized, "invalid_token")
+		s.wantNoTokens(a.refreshForm(tokens), http.StatusBadRequest, "invalid_grant")
+	}
+}
+
+func TestOnePersonsLoginsAreBounded(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{})
+	a := s.attempt()
+	oldest, second := a.logIn("alice"), a.logIn("alice")
+	for range 99 {
+		a.answer("alice")
+	}
+	s.wantNoTokens(a.refreshForm(oldest), http.StatusBadRequest, "invalid_grant")
+	s.wantTokens(a.refreshForm(second))
+}
+
+func TestALoginSurvivesAReloadAndARestart(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{top: "listen: " + harness.FreeAddress(t) + "\nstore: {path: state/logins.db}"})
+	s.provider.SetPerson("alice", authtest.Claims{"email": "alice@example.com"})
+	a, b := s.attempt(), s.browser("bob")
+	tokens, consent := a.logIn("alice"), b.Open(a.url())
+	s.Reload(s.config + "\nlog: {level: debug}")
+	tokens = s.wantTokens(a.refreshForm(tokens))
+	s.Stop()
+	http.DefaultClient.CloseIdleConnections()
+	s.Gateway = harness.Start(t, harness.Options{Dir: s.Dir})
+
+	s.call(tokens, "echo").WantStatus(http.StatusOK)
+	s.wantTokens(a.refreshForm(tokens))
+	s.wantTokens(a.codeForm(a.read(b.Press(consent, "allow")).Get("code")))
+	for _, name := range []string{"logins.db", "logins.db.key"} {
+		path := filepath.Join(s.Dir, "state", name)
+		content, _ := os.ReadFile(path)
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 || strings.Contains(string(content), "alice") {
+			t.Errorf("%s is missing (%v), open to others, or not encrypted", name, err)
+		}
+	}
+}
+
+func TestWhileTheStoreIsDownTokensWorkAndALoginSaysWhyItCannot(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{top: "store: state.db"})
+	a := s.attempt()
+	tokens, path := a.logIn("alice"), filepath.Join(s.Dir, "state.db")
+	if err := os.Rename(path, path+".away"); err != nil || os.Mkdir(path, 0o700) != nil {
+		t.Fatal("the store could not be moved away", err)
+	}
+	s.call(tokens, "echo").WantStatus(http.StatusOK)
+	s.wantNoTokens(a.refreshForm(tokens), http.StatusServiceUnavailable, "temporarily_unavailable")
+	if answer := a.answer("bob"); answer.Get("error") != "temporarily_unavailable" || !strings.Contains(answer.Get("error_description"), "store") {
+		t.Errorf("got %v", answer)
+	}
+	if err := os.Remove(path); err != nil || os.Rename(path+".away", path) != nil {
+		t.Fatal("the store could not be moved back", err)
+	}
+	s.wantTokens(a.refreshForm(tokens))
+}
+
+func TestAGatewayThatKeepsNoLoginsMakesNoStore(t *testing.T) {
+	t.Parallel()
+	g := harness.Serve(t, "store: state.db\nupstreams: {a: {targets: ["+harness.NewUpstream(t, harness.UpstreamOptions{}).Target+"]}}")
+	harness.CallTool("echo", `{}`).Send(t, g.MCP).WantStatus(http.StatusOK)
+	(&harness.Request{Verb: http.MethodGet}).Send(t, g.URL+"/oauth/authorize").WantStatus(http.StatusNotFound)
+	_ = filepath.WalkDir(g.Dir, func(path string, _ fs.DirEntry, _ error) error {
+		if strings.Contains(path, "state.db") {
+			t.Errorf("it made %s", path)
+		}
+		return nil
+	})
+}
+
+func TestMistakesInTheLoginSectionAreNamed(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ login, top, want string }{
+		{"", "listen: 0.0.0.0:0", "needs public_url"},
+		{"", "public_url: http://mcp.example.com", "must be https"},
+		{"", "redis: redis://127.0.0.1:6379", "needs seal_keys"},
+		{"", "endpoints: {/oauth/token: a}", "/oauth/"},
+		{"", "endpoints: {/mcp: {upstream: a, auth: {login: {issuer: 'https://other.example.com', client_id: g}}}}", "has only one"},
+		{"", "endpoints: {/mcp: {upstream: a, access: [{action: allow, scopes: [x]}]}}", "gives to no one"},
+		{"allow: [{claims: {hd: example.com}}]", "", "add it to auth.login.claims"},
+		{"allow: [{}]", "", "needs subject or claims"},
+		{"params: {state: fixed}", "", "is the gateway's to set"},
+		{"clients: [{client_id: c, redirect_uris: ['http://example.com/cb']}]", "", "must be https"},
+		{"client_documents: {addresses: ['10.0.0.0/99']}", "", "client_documents.addresses"},
+	} {
+		_, _, stderr := harness.Run(t, harness.Options{Args: []string{"check", "--config", harness.ConfigFile}, Config: fmt.Sprintf(
+			"auth: {login: {issuer: 'https://login.example.com', client_id: g, %s}}\nupstreams: {a: {targets: ['http://127.0.0.1:1']}}\n%s", c.login, c.top)})
+		if !strings.Contains(stderr, c.want) {
+			t.Errorf("%+v: got %s", c, stderr)
+		}
+	}
+}

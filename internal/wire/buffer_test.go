@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -22,7 +23,7 @@ func TestABufferGivesBackWhatWasWritten(t *testing.T) {
 		if _, err := io.ReadFull(&b, head); err != nil || b.Len() != len(want)-len(head) {
 			t.Fatalf("%d of %d bytes are left after %d were read: %v", b.Len(), len(want), len(head), err)
 		}
-		if got := append(head, b.Take()...); !bytes.Equal(got, want) || b.Len() != 0 {
+		if got := slices.Concat(head, b.Take()); !bytes.Equal(got, want) || b.Len() != 0 {
 			t.Fatalf("%d bytes came back as %d other ones", len(want), len(got))
 		}
 	}

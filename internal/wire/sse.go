@@ -82,12 +82,10 @@ func (r *EventReader) Next() (Event, error) {
 			if kind := strings.TrimSpace(event.Field("event")); kind == "" || kind == "message" {
 				r.queued, r.fields = ReadExact(data).Messages(), fields
 			}
-			if len(r.queued) > 1 {
-				r.lease.Force(len(r.queued) * MessageOverhead)
-			}
 		}
 		switch {
 		case len(r.queued) > 0:
+			r.lease.Force((len(r.queued) - 1) * MessageOverhead)
 		case err != nil:
 			return Event{}, err
 		default:

@@ -155,7 +155,7 @@ func TestFetchesThatOutlastTheirWaitAreBounded(t *testing.T) {
 		for i := range 3 * maxOverdue {
 			req := request(wire.MethodListTools, "{}")
 			req.Conversation = strconv.Itoa(i)
-			go r.result(req)
+			go func() { _, _ = upstream.Call(t.Context(), r, req) }()
 		}
 		time.Sleep(2 * wait)
 		if n := r.members[0].overdue.Load(); n != maxOverdue {

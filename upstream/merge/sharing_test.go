@@ -66,13 +66,27 @@ func TestAListAfterAChangeJoinsNoEarlierFetch(t *testing.T) {
 		r := newRig(t, a.prefixed())
 		r.wantList(tools, "a__x")
 		a.set(func() { a.delay = time.Second })
-		go r.result(request(wire.MethodListTools, "{}"))
+		go func() { _, _ = upstream.Call(t.Context(), r, request(wire.MethodListTools, "{}")) }()
 		time.Sleep(time.Millisecond)
 		a.set(func() { a.delay = 0 })
 		r.wantCall("a__x", "a x")
 		r.wantTook(0, func() { r.wantList(tools, "a__x") })
 		time.Sleep(time.Second)
 	})
+}
+
+// listTool checks that the list has the tool, unless the request is refused.
+func (r *rig) listTool(req *upstream.Request, name string) error {
+	reply, err := r.Send(r.t.Context(), req)
+	if err != nil {
+		return err
+	}
+	defer reply.Close()
+	reply.Limits.Budget = nil // the test's own copy
+	if m, err := reply.Answer(); err != nil || !strings.Contains(string(m.Result.Get("tools")), name) {
+		r.t.Errorf("the list lacks %s, or failed: %v", name, err)
+	}
+	return nil
 }
 
 func TestEqualListsAreCountedOnceAndGivenBack(t *testing.T) {
@@ -97,16 +111,7 @@ func TestEqualListsAreCountedOnceAndGivenBack(t *testing.T) {
 			for i := range errs {
 				req := request(wire.MethodListTools, "{}")
 				req.Conversation, req.Limits.Budget = strconv.Itoa(i), budget
-				wg.Go(func() {
-					var reply *upstream.Reply
-					if reply, errs[i] = r.Send(t.Context(), req); errs[i] == nil {
-						defer reply.Close()
-						reply.Limits.Budget = nil // the test's own copy
-						if m, err := reply.Answer(); err != nil || !strings.Contains(string(m.Result.Get("tools")), `"a__x"`) {
-							t.Errorf("the list lacks its tool, or failed: %v", err)
-						}
-					}
-				})
+				wg.Go(func() { errs[i] = r.listTool(req, "a__x") })
 				time.Sleep(time.Millisecond)
 			}
 			wg.Wait()

@@ -6,10 +6,10 @@ import "mcp-gateway/internal/app/config"
 // are interchangeable. A new timeout or a rotated secret leaves them as they are.
 func serverDigests(s *stack, u *config.Upstream) (digests []string) {
 	switch {
-	case u.Merge != nil:
-		return []string{s.key}
 	case u.Command != "":
 		return []string{fingerprint(u.Command, u.Args, u.Env, u.Dir, u.Path)}
+	case u.Targets == nil:
+		return []string{s.key}
 	}
 	for _, t := range u.Targets {
 		digests = append(digests, fingerprint(t.URL, u.Path, u.Header().Get("Host"), u.IdentityHeaders))

@@ -92,7 +92,7 @@ func (x *exchange) fail(err error) {
 
 // mayHaveRun reports whether a server may have acted on a call that must not be sent twice.
 func (x *exchange) mayHaveRun(refusal *wire.Refusal, interrupted bool) bool {
-	if !x.relayed || !x.request.IsCall() || isRepeatable(x.request.Method()) || refusal.Unsent {
+	if !x.relayed && !x.handedOver || !x.request.IsCall() || isRepeatable(x.request.Method()) || refusal.Unsent {
 		return false
 	}
 	// Before the reply begins, other reasons come from checks of ids, state and credentials, which precede sending.

@@ -17,10 +17,8 @@ func (x *exchange) sendHome() (relayed bool, err error) {
 	if err := x.checkEnvelope(); err != nil {
 		return false, err
 	}
-	if home, ifGone := x.namedHome(); home != "" {
-		if home == replicas.URL || x.fromReplica != nil {
-			return false, nil
-		}
+	home, ifGone := x.namedHome()
+	if home != "" && home != replicas.URL && x.fromReplica == nil {
 		if err := x.relayTo(home); !replica.IsGone(err) {
 			return true, err
 		}
@@ -30,9 +28,10 @@ func (x *exchange) sendHome() (relayed bool, err error) {
 		return false, nil
 	}
 	for gone, tries := "", 0; ; tries++ {
+		// This also renews the claim of a replica that serves the request in any case.
 		owner, err := replicas.Directory.Owner(x.ctx, x.Caller.Owner(), gone)
 		switch {
-		case x.fromReplica != nil, err == nil && owner == replicas.URL:
+		case home != "", x.fromReplica != nil, err == nil && owner == replicas.URL:
 			if x.request.IsStanding() {
 				renewWhile(x.ctx, replicas.Directory, x.Caller.Owner())
 			}
@@ -64,7 +63,7 @@ func (x *exchange) namedHome() (url string, ifGone error) {
 func (x *exchange) needsOwner() bool {
 	for _, backend := range x.endpoint.Backends {
 		state := backend.State
-		if x.request.Modern && state.ForCallers != nil && state.ForCallers() || state.SharedByUser && x.request.Session == nil && x.Message != nil {
+		if x.request.Modern && state.ForCallers != nil && state.ForCallers() || state.SharedByUser {
 			return true
 		}
 	}

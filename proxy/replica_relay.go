@@ -5,9 +5,11 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
+	"strings"
 	"time"
 
 	"mcp-gateway/internal/base/replica"
@@ -17,12 +19,8 @@ import (
 	"mcp-gateway/upstream"
 )
 
-const (
-	// headerRelay carries an envelope to a replica. In the reply, it says that a replica opened it.
-	headerRelay = "Mcp-Gateway-Relay"
-	// envelopeLifetime allows for clocks that differ.
-	envelopeLifetime = time.Minute
-)
+// headerRelay carries an envelope to a replica. In the reply, it says that a replica opened it.
+const headerRelay = "Mcp-Gateway-Relay"
 
 // envelope is what one replica tells another of a request. The token is in it so that a
 // stranger who has come to have a dead replica's address cannot read it.
@@ -36,7 +34,11 @@ type envelope struct {
 }
 
 func (x *exchange) envelopeBinding(to string) []string {
-	return []string{"relay", to, x.Verb, x.Endpoint, x.r.Header.Get(wire.HeaderSession)}
+	binding := []string{"relay", to, x.Verb, x.Endpoint}
+	for _, name := range [...]string{wire.HeaderSession, wire.HeaderClient, wire.HeaderLastEvent, "X-Forwarded-For"} {
+		binding = append(binding, strings.Join(x.r.Header[name], "\n"))
+	}
+	return binding
 }
 
 func (x *exchange) body() []byte {
@@ -48,16 +50,16 @@ func (x *exchange) body() []byte {
 
 // openEnvelope makes a relayed request look as it did to the replica that first had it.
 func (x *exchange) openEnvelope() error {
-	sealed := x.r.Header.Get(headerRelay)
-	if sealed == "" {
+	if x.r.Header[headerRelay] == nil {
 		return nil
 	}
+	sealed := x.r.Header.Get(headerRelay)
 	var e envelope
 	ok := x.settings.Replicas != nil
 	if ok {
 		e, ok = seal.Open[envelope](x.settings.Keys, sealed, x.envelopeBinding(x.settings.Replicas.URL)...)
 	}
-	if !ok || time.Now().Unix() > e.Expires {
+	if !ok || time.Now().Unix() > e.Expires || !x.settings.Replicas.IsFirstUse(sealed) {
 		return badEnvelope()
 	}
 	x.out.w.Header().Set(headerRelay, "opened")
@@ -83,7 +85,7 @@ func (x *exchange) checkEnvelope() error {
 }
 
 func badEnvelope() error {
-	return wire.ReasonBadToken.Refuse("%s was not made for this request by a replica with the same seal_keys and the same time (replica.url)", headerRelay)
+	return wire.ReasonBadToken.Refuse("%s has been used, or was not made for this request by a replica with the same seal_keys and the same time (replica.url)", headerRelay)
 }
 
 // relayTo has another replica serve the request, which that one checks in full and logs.
@@ -94,9 +96,9 @@ func (x *exchange) relayTo(home string) error {
 	}
 	defer response.Body.Close()
 	if response.Header.Get(headerRelay) == "" {
-		return replica.Gone(errors.New("what answers at " + home + " is no replica with the same seal_keys"))
+		return unopened(home, response.StatusCode)
 	}
-	x.handedOver = true
+	x.handedOver, x.FirstByte = true, time.Now()
 	for _, name := range [...]string{wire.HeaderSession, wire.HeaderClient, "Www-Authenticate"} {
 		if values := response.Header[name]; values != nil {
 			x.out.w.Header()[name] = values
@@ -115,22 +117,35 @@ func (x *exchange) relayTo(home string) error {
 	return x.out.sendJSON(reply)
 }
 
+// unopened judges a reply from whatever did not open the envelope. A live replica refuses one
+// that is late or too large, and a proxy before it may fail after the call has run.
+func unopened(home string, status int) error {
+	cause := fmt.Errorf("%s answered %d, and not as a replica with the same seal_keys", home, status)
+	if upstream.IsGuarded(status) || status == http.StatusRequestHeaderFieldsTooLarge || status >= http.StatusInternalServerError {
+		return wire.ReasonUpstreamFailed.Refuse("the replica that holds this client's state gave no answer of its own, and the call may have run (replica.url)").Because(cause)
+	}
+	return replica.Gone(cause)
+}
+
 func (x *exchange) sendTo(home string) (*http.Response, error) {
 	sum := sha256.Sum256(x.body())
 	sealed, err := seal.Seal(x.settings.Keys, envelope{
 		Authorization: x.r.Header["Authorization"], Peer: x.peer, Listener: x.listener, TLS: x.r.TLS != nil,
-		Body: sum[:], Expires: time.Now().Add(envelopeLifetime).Unix(),
+		Body: sum[:], Expires: time.Now().Add(replica.EnvelopeLifetime).Unix(),
 	}, x.envelopeBinding(home)...)
 	if err != nil {
 		return nil, err
 	}
-	header := http.Header{headerRelay: {sealed}}
+	header, host := http.Header{}, x.r.Host
 	for name, values := range x.r.Header {
-		if name == "Content-Type" || name == wire.HeaderSession || !isHopByHop(name, x.r.Header) && name != "Authorization" && name != "Cookie" && name != "Expect" {
+		if name == "Content-Type" || name == wire.HeaderSession || !isHopByHop(name, nil) && name != "Authorization" && name != "Cookie" && name != "Expect" {
 			header[name] = values
 		}
 	}
-	return x.settings.Replicas.Send(x.ctx, x.Verb, home+x.Endpoint, x.r.Host, header, x.body())
+	if header[headerRelay] = []string{sealed}; x.listener == origin.Local {
+		host = "localhost" // a socket takes any Host, and the owner's listener does not
+	}
+	return x.settings.Replicas.Send(x.ctx, x.Verb, home+x.Endpoint, host, header, x.body())
 }
 
 func (x *exchange) relayReplicaEvents(response *http.Response) error {
@@ -140,7 +155,6 @@ func (x *exchange) relayReplicaEvents(response *http.Response) error {
 		}
 		x.endpoint = nil
 	}
-	x.FirstByte = time.Now()
 	x.out.beginEvents(response.Header)
 	events := wire.NewEventReader(response.Body, x.request.Limits)
 	defer events.Release()

@@ -107,4 +107,18 @@ func TestStrangerAtAReplicasAddressGetsNoTokenAndCannotUseTheEnvelope(t *testing
 	forged.Send(t, home.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token")
 	forged.Body = seen.Body
 	forged.Send(t, other.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token")
+	forged.Send(t, home.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token") // the first try has used it up
+	session.CallTool("echo", "{}").With("Mcp-Gateway-Relay", "").Send(t, other.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token")
+}
+
+func TestFailureOfAProxyBeforeTheOwnerIsNotTakenForItsEnd(t *testing.T) {
+	t.Parallel()
+	sidecar := harness.NewUpstream(t, harness.UpstreamOptions{On: eraHandlers{"tools/call": func(c *harness.Call) { c.W.WriteHeader(http.StatusGatewayTimeout) }}})
+	config := fmt.Sprintf("upstreams: {local: {command: %q}}\n", childBinary(t)) + sharedSealKey
+	home := harness.Serve(t, config+"replica: {url: '"+strings.TrimSuffix(sidecar.Target, "/mcp")+"'}")
+	other := harness.Serve(t, config+"replica: {url: 'http://127.0.0.1:1'}")
+	call := harness.Initialize("{}").Open(t, home.MCP).CallTool("echo", "{}")
+	if text := call.Send(t, other.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed"); !strings.Contains(text, "may have run") {
+		t.Errorf("got %q", text)
+	}
 }

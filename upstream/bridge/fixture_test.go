@@ -29,8 +29,8 @@ type rig struct {
 
 	t      *testing.T
 	budget wire.Budget
-	// subject makes the requests.
-	subject string
+	// The requests are made by subject, within conversation.
+	subject, conversation string
 	// onCall answers tools/call. It may send messages on the call's stream first.
 	onCall func(ctx context.Context, req *upstream.Request, send func(string)) (result string)
 	// start is how long initialize takes, and tools is the list that a session has.
@@ -133,7 +133,7 @@ func (r *rig) push(session, text string) {
 
 func (r *rig) open(from *harness.Request, session *upstream.Session) (*upstream.Reply, error) {
 	req := &upstream.Request{
-		Verb: from.Verb, Header: from.Header, Caller: &identity.Caller{Subject: r.subject}, Session: session,
+		Verb: from.Verb, Header: from.Header, Caller: &identity.Caller{Subject: r.subject}, Session: session, Conversation: r.conversation,
 		Limits: wire.Limits{MessageBytes: 1 << 20, Budget: &r.budget},
 	}
 	if from.Body != "" {

@@ -146,3 +146,16 @@ func TestSessionsGiveWayFromWhoeverHoldsMost(t *testing.T) {
 		r.wantIn(r.ask(modernCall("{}").With("X-Pad", strings.Repeat("x", 20<<10)), nil), "overloaded")
 	})
 }
+
+func TestSessionOfAConnectLastsAsLongAsItsLifeline(t *testing.T) {
+	run(t, Options{Era: "legacy"}, func(_ *testing.T, r *rig) {
+		r.conversation = "connect"
+		lifeline := r.mustOpen(harness.Modern(wire.MethodListen, "").ID(`"`+wire.PresenceID+`"`), nil)
+		r.ask(modernCall("{}"), nil)
+		time.Sleep(3 * idleTimeout)
+		r.wantIn(r.ask(modernCall("{}"), nil), `"session":"1"`)
+		lifeline.Close()
+		time.Sleep(linger + time.Second)
+		r.want(http.MethodDelete, 1)
+	})
+}

@@ -3,6 +3,7 @@ package replica
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -11,11 +12,19 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
+	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/wire"
 )
 
-// dialTimeout is short, since the address of a replica that is gone may answer nothing at all.
-const dialTimeout = 2 * time.Second
+const (
+	// dialTimeout is short, since the address of a replica that is gone may answer nothing at all.
+	dialTimeout = 2 * time.Second
+	// EnvelopeLifetime is how long a relayed request is taken, which allows for clocks that differ.
+	EnvelopeLifetime = time.Minute
+	maxEnvelopes     = 200_000
+)
 
 // State says what an upstream has the gateway's process keep.
 type State struct {
@@ -34,12 +43,16 @@ type Replicas struct {
 	// Directory is nil without Redis.
 	Directory *Directory
 	transport *http.Transport
+	opened    bounded.Map[[sha256.Size]byte, struct{}]
 }
 
 // New makes the view of the replica at url. name is the one in the replicas' certificate, if they have one.
 func New(url, name string, directory *Directory) *Replicas {
 	dialer := &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}}
-	return &Replicas{URL: url, Directory: directory, transport: &http.Transport{
+	opened := bounded.New(otter.Options[[sha256.Size]byte, struct{}]{
+		MaximumSize: maxEnvelopes, ExpiryCalculator: otter.ExpiryCreating[[sha256.Size]byte, struct{}](2 * EnvelopeLifetime),
+	})
+	return &Replicas{URL: url, Directory: directory, opened: opened, transport: &http.Transport{
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, address)
 			if _, failed := errors.AsType[*net.OpError](err); failed && ctx.Err() == nil && !errors.Is(err, syscall.EMFILE) {
@@ -70,6 +83,12 @@ func (r *Replicas) Send(ctx context.Context, verb, url, host string, header http
 		return nil, wire.ReasonUpstreamFailed.Refuse("the replica that holds this client's state failed before it answered, and the call may have run").Because(err)
 	}
 	return response, err
+}
+
+// IsFirstUse keeps one who has seen a relayed request from sending it again.
+func (r *Replicas) IsFirstUse(envelope string) bool {
+	_, first := r.opened.Set(sha256.Sum256([]byte(envelope)), struct{}{})
+	return first
 }
 
 // Close closes the idle connections.

@@ -93,6 +93,13 @@ func (c *Client) Sessions() []Session {
 	return slices.Collect(maps.Keys(c.sessions))
 }
 
+// IsWanted reports whether the client is there now.
+func (c *Client) IsWanted() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.visits > 0
+}
+
 // EndIfAbsent ends a client that seems to have left.
 func (c *Client) EndIfAbsent() {
 	c.mu.Lock()

@@ -18,6 +18,8 @@ const placeBytes = 8 << 10
 // places are needed. A key may have several.
 type Table[K comparable, V interface {
 	comparable
+	// IsWanted keeps an unused value past its idle time.
+	IsWanted() bool
 	End()
 }] struct {
 	Limits *atomic.Pointer[Limits]
@@ -111,7 +113,11 @@ func (t *Table[K, V]) release(e *entry[K, V]) {
 	e.expiry = time.AfterFunc(t.Limits.Load().IdleTimeout, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if !e.unlinked && e.users == 0 {
+		switch {
+		case e.unlinked || e.users > 0:
+		case e.value.IsWanted():
+			e.expiry.Reset(t.Limits.Load().IdleTimeout)
+		default:
 			go t.unlink(e).End()
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/peer/resume"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -129,8 +130,8 @@ func (s *session) endAbandoned() {
 }
 
 func (s *session) handshake(ctx context.Context, params wire.Value) error {
-	refused := func(cause error) error {
-		return wire.ReasonUpstreamFailed.Refuse("the upstream did not open a legacy session").Because(fmt.Errorf("%w: %w", ErrNoHandshake, cause)).BeforeSending()
+	refused := func(why error) error {
+		return wire.ReasonUpstreamFailed.Refuse("the upstream did not open a legacy session").Because(fmt.Errorf("%w: %w", ErrNoHandshake, why)).BeforeSending()
 	}
 	reply, err := upstream.Ask(ctx, s.Server, s.request(wire.NewRequest(s.Store.newID(), wire.MethodInitialize, params)))
 	if err != nil {
@@ -175,7 +176,7 @@ func (s *session) watch(tried func()) {
 		if worked = worked || err == nil; !resume.IsRefused(err) {
 			tried()
 		}
-		return !worked || err == nil || !wire.AsRefusal(err).Unsent
+		return !worked || err == nil || !isLost(err)
 	})
 	if s.mute.Store(!worked); worked && s.ctx.Err() == nil {
 		s.lose()
@@ -286,9 +287,16 @@ func (s *session) ask(ctx context.Context, method string, params wire.Object) er
 	return err
 }
 
-// judge gives up a session that its server has forgotten, or cannot be reached.
+// isLost reports whether the server has forgotten the session, or cannot be reached.
+// A shortage of the gateway's own, or of a token, says neither.
+func isLost(err error) bool {
+	refusal := wire.AsRefusal(err)
+	return refusal.Reason == wire.ReasonUnknownSession || refusal.Unsent && refusal.Reason == wire.ReasonUpstreamFailed && !cause.IsNoCredentials(err)
+}
+
+// judge gives up a session that is lost.
 func (s *session) judge(err error) error {
-	if s.id == nil || !shape.IsUnrun(nil, err) {
+	if s.id == nil || !isLost(err) {
 		return err
 	}
 	s.lose()
@@ -302,6 +310,9 @@ func (s *session) lose() {
 	s.board.take(func(q *question) bool { return q.carrier == nil })
 	s.OnLost()
 }
+
+// IsWanted keeps the session for as long as its client has a stream open.
+func (s *session) IsWanted() bool { return s.key.client != nil && s.key.client.IsWanted() }
 
 // IsProcess implements held.Session.
 func (s *session) IsProcess() bool { return s.Stdio }

@@ -73,7 +73,14 @@ type visit struct {
 func (t *Translator) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	session := req.Session
 	if session == nil { // a client that never sent initialize has asked for nothing special
-		return visit{t, t.Store.newConversation(req), req, new(upstream.Handshake)}.translate(ctx)
+		c := t.Store.newConversation(req)
+		if req.Verb == http.MethodGet {
+			context.AfterFunc(ctx, func() {
+				c.End()
+				c.outbox.Discard()
+			})
+		}
+		return visit{t, c, req, new(upstream.Handshake)}.translate(ctx)
 	}
 	if session.Client == nil {
 		return nil, wire.ReasonUnknownSession.Refuse("this session began before the route that this call takes: send initialize again")

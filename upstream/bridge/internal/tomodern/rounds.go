@@ -1,6 +1,7 @@
 package tomodern
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -116,7 +117,7 @@ func (r *rounds) run(ctx context.Context) (*wire.Message, error) {
 	original := r.req.Message
 	for round, m := 0, original; round < maxRounds; round++ {
 		answer, err := r.exchange(ctx, m)
-		if err != nil {
+		if err = cmp.Or(context.Cause(r.Life), err); err != nil { // a merge answers without the member that ended the client
 			return nil, err
 		}
 		if answer.Error != nil || answer.ResultType() != shape.InputRequired {

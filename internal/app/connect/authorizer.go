@@ -131,20 +131,15 @@ func (a *authorizer) replace(ctx context.Context, req *upstream.Request, refused
 		}
 		a.keeper.CompareAndSwap(nil, keeper)
 	}
+	var token string
+	var err error
 	if challenge.StepUp {
-		grant, err := a.keeper.Load().Grant(ctx, user)
-		switch {
-		case err != nil:
-			return "", err
-		case grant != nil && grant.AskedFor(challenge.Scopes) && grant.AccessToken == refused:
-			return "", errScopeRefused
-		case grant != nil && grant.AskedFor(challenge.Scopes):
-			return a.token(ctx, refused)
-		}
+		token, err = a.widerToken(ctx, refused, challenge.Scopes)
 	} else if mayRefresh && !a.isUnproven(refused) {
-		if token, err := a.token(ctx, refused); token != "" || err != nil {
-			return token, err
-		}
+		token, err = a.token(ctx, refused)
+	}
+	if token != "" || err != nil {
+		return token, err
 	}
 	if !req.IsCall() || req.Derived && req.IsStanding() { // nobody waits for these, so a tab would come as a surprise
 		return "", oauthclient.ErrNoLogin
@@ -159,6 +154,17 @@ func (a *authorizer) replace(ctx context.Context, req *upstream.Request, refused
 		return "", errTokenRefused
 	}
 	return login.token, login.err
+}
+
+// widerToken returns the token of another login that has asked for scopes, or "" if none has.
+func (a *authorizer) widerToken(ctx context.Context, refused string, scopes []string) (string, error) {
+	switch grant, err := a.keeper.Load().Grant(ctx, user); {
+	case grant == nil || !grant.AskedFor(scopes):
+		return "", err
+	case grant.AccessToken == refused:
+		return "", errScopeRefused
+	}
+	return a.token(ctx, refused)
 }
 
 // logIn begins a login, unless one is under way or has just been of no use.

@@ -22,6 +22,13 @@ auth:
   issuers:
     - issuer: https://login.example.com
       # audiences: [api://mcp] # default: public_url plus the endpoint's path
+  # login: # people log in with only the URL; the provider's redirect URI is PUBLIC_URL/oauth/callback
+  #   issuer: https://login.example.com
+  #   client_id: gateway
+  #   client_secret: "${IDP_SECRET}"
+  #   scopes: [openid, email, offline_access]
+  #   claims: [email, groups]
+  #   grants: [{scopes: [sql:read], to: {claims: {groups: eng}}}]
   # tokens:
   #   - {subject: ci, token: "${CI_TOKEN}", scopes: [sql:read]} # or sha256: HEX
 
@@ -75,7 +82,8 @@ endpoints:
 
 # Replicas that share a key continue each other's sessions. 32 characters or more.
 # seal_keys: ["${SEAL_KEY}"]
-# redis: {url: "redis://localhost:6379"} # only to share rate limits
+# redis: {url: "redis://localhost:6379"} # to share rate limits and logins
+# store: {path: state.db} # where logins are kept without Redis
 
 sessions: {idle_timeout: 30m}
 streams: {keep_alive: 15s}

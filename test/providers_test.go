@@ -37,9 +37,27 @@ func TestDocumentedSettingsAdmitEachProvidersTokens(t *testing.T) {
 		"Okta":  {"aud": oauthResource, "scp": []string{"mcp"}, "groups": []string{"mcp-users"}},
 	} {
 		issuer, up := authtest.Start(t), harness.NewUpstream(t, harness.UpstreamOptions{})
-		config := strings.ReplaceAll(providerExample(t, "providers.md", heading), "http://tools.internal/mcp", up.Target)
+		config := strings.ReplaceAll(providerExample(t, "issuers.md", heading), "http://tools.internal/mcp", up.Target)
 		g := harness.Serve(t, regexp.MustCompile(`issuer: [^}\s]+`).ReplaceAllString(config, "issuer: "+issuer.URL))
 		harness.CallTool("echo", `{}`).Bearer(issuer.JWT(claims)).Send(t, g.MCP).Result()
 		harness.CallTool("echo", `{}`).Bearer(issuer.JWT(authtest.Claims{"aud": claims["aud"]})).Send(t, g.MCP).WantStatus(http.StatusForbidden)
+	}
+}
+
+func TestDocumentedLoginSettingsAdmitOnlyTheirPeople(t *testing.T) {
+	t.Parallel()
+	member := authtest.Claims{"hd": "example.com", "email": "a@example.com", "roles": []string{"mcp-user"}, "groups": []string{"mcp-users"}}
+	for _, heading := range []string{"Google", "Microsoft Entra ID", "Okta", "Auth0", "Keycloak"} {
+		s := &loginSite{t: t, provider: authtest.Start(t), up: harness.NewUpstream(t, harness.UpstreamOptions{})}
+		s.provider.SetPerson("member", member)
+		config := strings.ReplaceAll(providerExample(t, "providers.md", heading), "http://tools.internal/mcp", s.up.Target)
+		for key, value := range map[string]string{"public_url": "", "issuer": s.provider.URL, "client_id": authtest.ClientID} {
+			config = regexp.MustCompile(key+`: \S+`).ReplaceAllString(config, key+": "+value)
+		}
+		s.Gateway = harness.Start(t, harness.Options{Config: harness.Config(config), Env: []string{"IDP_SECRET=" + authtest.ClientSecret}})
+		s.call(s.attempt().logIn("member"), "echo").Result()
+		if answer := s.attempt().answer("stranger"); answer.Has("code") {
+			t.Errorf("%s let a stranger in", heading)
+		}
 	}
 }

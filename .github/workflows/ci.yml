@@ -44,7 +44,7 @@ jobs:
         run: |
           git config --global --add safe.directory '*'
           apt-get update -q
-          apt-get install -qy --no-install-recommends buildah bzip2 chromium prometheus redis-server systemd
+          apt-get install -qy --no-install-recommends buildah bzip2 chromium nginx-light prometheus redis-server systemd
       - uses: mamba-org/setup-micromamba@v2
         with:
           environment-name: tools

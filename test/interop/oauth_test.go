@@ -5,6 +5,7 @@ package interop
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -18,7 +19,11 @@ import (
 
 // startOIDCProvider returns the issuer's URL.
 func startOIDCProvider(t *testing.T) string {
-	provider := harness.Launch(t, nodeScript(t, "scripts/oidc-provider.mjs"))
+	return awaitIssuer(t, nodeScript(t, "scripts/oidc-provider.mjs"))
+}
+
+func awaitIssuer(t *testing.T, script *exec.Cmd) string {
+	provider := harness.Launch(t, script)
 	var found []string
 	harness.Eventually(t, "oidc-provider to listen", func() bool {
 		found = regexp.MustCompile(`issuer (http://\S+)\n`).FindStringSubmatch(provider.Stdout())

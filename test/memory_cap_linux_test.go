@@ -22,11 +22,16 @@ const endlessCap = 1 << 30
 // serveCapped has the kernel refuse the gateway more than 512 MiB. Its limits are the defaults.
 func serveCapped(t *testing.T, config string) *harness.Gateway {
 	t.Helper()
+	return serveCappedAt(t, config, 512<<20)
+}
+
+func serveCappedAt(t *testing.T, config string, limit uint64) *harness.Gateway {
+	t.Helper()
 	if harness.Race() {
 		t.Skip("the race detector's shadow memory would count against the cap")
 	}
 	g := harness.Start(t, harness.Options{Config: harness.Config(config), Env: []string{"GOMAXPROCS=2"}})
-	if err := unix.Prlimit(g.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: 512 << 20, Max: 512 << 20}, nil); err != nil {
+	if err := unix.Prlimit(g.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}, nil); err != nil {
 		t.Fatal(err)
 	}
 	return g

@@ -108,11 +108,16 @@ var ErrOverLimit = errors.New("over the size limit")
 
 // ReadAll reads r to its end, on the lease.
 func (l *Lease) ReadAll(r io.Reader, limit int) ([]byte, error) {
-	data, err := io.ReadAll(leasedReader{io.LimitReader(r, int64(limit)+1), l})
-	if len(data) > limit {
+	var data Buffer
+	defer data.Free()
+	_, err := io.CopyBuffer(&data, leasedReader{io.LimitReader(r, int64(limit)+1), l}, make([]byte, UncountedBytes))
+	if data.Len() > limit {
 		return nil, ErrOverLimit
 	}
-	return data, err
+	if err != nil {
+		return nil, err
+	}
+	return data.Take(), nil
 }
 
 // ReadSized reads the length bytes that r has announced, on the lease. They count as they arrive,

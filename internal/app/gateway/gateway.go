@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/base/heaplimit"
 	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/proxy"
 	"mcp-gateway/upstream/bridge"
@@ -33,6 +34,7 @@ type Gateway struct {
 	level     slog.LevelVar
 	// ballast is never touched, so it counts as heap but takes no memory.
 	ballast []byte
+	heap    heaplimit.Limit
 
 	telemetry *telemetry.Telemetry
 	proxy     *proxy.Proxy
@@ -128,6 +130,7 @@ func (g *Gateway) apply(c *config.Config) error {
 
 func (g *Gateway) activate(next *assembly) (old *assembly) {
 	g.proxy.Budget().SetLimit(int64(next.config.Limits.BufferedBytes))
+	g.heap.Set(int64(next.config.Limits.BufferedBytes))
 	g.cache.SetLimit(int(next.config.Cache.Bytes))
 	g.sessions.SetLimits(sessionLimits(next.config))
 	for _, s := range next.stacks {

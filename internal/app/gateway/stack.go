@@ -110,6 +110,9 @@ func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s 
 	}
 	s.bridge, err = take(&g.shelf, own, front, g.newBridge)
 	s.Upstream, s.tools = s.bridge, catalog.New(s.personal)
+	if s.merge != nil {
+		s.tools = catalog.NewMerged(s.personal)
+	}
 	if s.merge == nil { // each member has its own timeout, span and cache
 		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, s.behindBridge), s.name, u.Timeout)
 		if u.Cache.Enabled {

@@ -33,6 +33,7 @@ type Tool struct {
 type Catalog struct {
 	lists    lists
 	expiries atomic.Uint64
+	merged   bool
 }
 
 // New makes an empty catalog. A personal upstream knows who is calling, and may
@@ -42,8 +43,10 @@ func New(personal bool) *Catalog { return &Catalog{lists: newLists(personal)} }
 // Find looks up the tool that req calls, asking via if it has to. began is when
 // req arrived: an unknown name is looked for again in a newer list than that.
 func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
-	listed, err := c.lists.of(req.Caller).Get(ctx, listWait, c.fetch(via, req))
-	if tool := listed[req.Message.Name]; tool.Listed || err != nil {
+	tool, err := c.lookUp(ctx, via, req, func(wait time.Duration) (tools, error) {
+		return c.lists.of(req.Caller).Get(ctx, wait, c.fetch(via, req))
+	})
+	if tool.Listed || err != nil {
 		return tool, err
 	}
 	return c.Recheck(ctx, via, req, began)
@@ -51,8 +54,9 @@ func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream
 
 // Recheck is Find for a caller with reason to doubt what it was told.
 func (c *Catalog) Recheck(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
-	listed, err := c.lists.of(req.Caller).Renew(ctx, listWait, began, c.fetch(via, req))
-	return listed[req.Message.Name], err
+	return c.lookUp(ctx, via, req, func(wait time.Duration) (tools, error) {
+		return c.lists.of(req.Caller).Renew(ctx, wait, began, c.fetch(via, req))
+	})
 }
 
 // Await is Recheck for a caller that would rather wait its turn than go on with an older list.

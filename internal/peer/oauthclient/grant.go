@@ -23,6 +23,8 @@ const refreshAhead = time.Minute
 
 // Grant is one person's login. It names its issuer and client, and its tokens are refreshed with no others.
 type Grant struct {
+	// ID tells one login from the next. A refresh keeps it.
+	ID            string `json:"id"`
 	Issuer        string `json:"issuer"`
 	TokenURL      string `json:"token_url"`
 	RevocationURL string `json:"revocation_url,omitempty"`

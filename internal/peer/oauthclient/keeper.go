@@ -99,6 +99,9 @@ func (k *Keeper) key(owner string, more ...string) store.Key {
 // Grant returns the owner's login as the store has it, or nil if there is none that can still be used.
 func (k *Keeper) Grant(ctx context.Context, owner string) (*Grant, error) {
 	grant, _, err := k.grants.Get(ctx, k.key(owner))
+	if h, ok := k.held.GetIfPresent(owner); ok && err == nil && (grant == nil || grant.ID != h.grant.ID) {
+		k.held.Invalidate(owner) // so that Token agrees with this answer
+	}
 	if grant == nil || grant.RefreshToken == "" && grant.expired() {
 		return nil, err
 	}

@@ -62,7 +62,7 @@ func (k *Keeper) Begin(ctx context.Context, owner string, challenge *Challenge, 
 		State: rand.Text(), Owner: owner, Verifier: oauth2.GenerateVerifier(), RedirectURI: redirectURI,
 		SendsIssuer: server.AuthorizationResponseIssParameterSupported,
 		Grant: Grant{
-			Issuer: server.Issuer, TokenURL: server.TokenEndpoint, RevocationURL: server.RevocationEndpoint,
+			ID: rand.Text(), Issuer: server.Issuer, TokenURL: server.TokenEndpoint, RevocationURL: server.RevocationEndpoint,
 			Client: client, Resource: found.resource, Scopes: scopes,
 		},
 	}

@@ -139,3 +139,28 @@ func TestLogoutAndForgetEndOneOwnersLogins(t *testing.T) {
 		}
 	}
 }
+
+func TestALoginKeepsItsIDUntilAnotherReplacesIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	here, elsewhere := New(f.opts), New(f.opts)
+	id := func() string {
+		grant, err := here.Grant(t.Context(), "alice")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return grant.ID
+	}
+	old := f.logIn(here, "alice", nil)
+	first := id()
+	if _, err := here.Token(t.Context(), "alice", old); err != nil || id() != first {
+		t.Errorf("a refresh changed the id, or failed: %v", err)
+	}
+	newer := f.logIn(elsewhere, "alice", nil)
+	if id() == first {
+		t.Error("a new login has the old id")
+	}
+	if token, err := here.Token(t.Context(), "alice", ""); token != newer {
+		t.Errorf("Token does not agree with Grant: %q, %v", token, err)
+	}
+}

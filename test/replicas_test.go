@@ -67,9 +67,7 @@ func TestWithoutReplicaURLASessionNeverRunsInAFreshState(t *testing.T) {
 				t.Errorf("%s is told %q", method, text)
 			}
 		}
-		if other.Logs("child started") != nil {
-			t.Error("the other replica started a process")
-		}
+		harness.Eventually(t, "the other replica to hold no process", func() bool { return len(other.Logs("child started")) == len(other.Logs("child stopped")) })
 	})
 }
 

@@ -4,6 +4,7 @@ package catalog
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"maps"
 	"slices"
@@ -111,7 +112,8 @@ func (c *Catalog) fetch(via upstream.Upstream, req *upstream.Request) refresh.Fe
 		listing, err := upstream.List(ctx, via, asker, list)
 		if _, refused := errors.AsType[*upstream.ServerError](err); !req.Modern && (refused || wire.HasReason(err, wire.ReasonUnknownSession)) {
 			// One client's broken session must not keep the list from the others.
-			asker.Modern, asker.Session = true, nil
+			asker.Modern, asker.Session, asker.Conversation = true, nil, rand.Text()
+			defer leave(ctx, via, asker)
 			listing, err = upstream.List(ctx, via, asker, list)
 		}
 		if err != nil {
@@ -119,5 +121,12 @@ func (c *Catalog) fetch(via upstream.Upstream, req *upstream.Request) refresh.Fe
 		}
 		known, err := c.lists.index(req.Caller, slices.Values(listing.Items))
 		return known, listing.Lifetime(), err
+	}
+}
+
+// leave ends req's conversation, so that a process which was started only for a list does not stay.
+func leave(ctx context.Context, via upstream.Upstream, req *upstream.Request) {
+	if reply, err := via.Send(ctx, req.WithMessage(wire.NewCancellation(wire.String(wire.PresenceID), "the list has been read"))); err == nil {
+		reply.Close()
 	}
 }

@@ -14,7 +14,7 @@ func Reply(req *upstream.Request, size int, send func() (*upstream.Reply, error)
 	}
 	lease := &wire.Lease{Budget: req.Limits.Budget}
 	if err := lease.Grow(size); err != nil {
-		return nil, err
+		return nil, wire.AsRefusal(err).BeforeSending()
 	}
 	reply, err := send()
 	if err != nil {

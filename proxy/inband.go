@@ -25,6 +25,9 @@ func (x *exchange) formOfRefusal(refusal *wire.Refusal) errorForm {
 	if refusal.Reason.NeedsStatus() {
 		return withStatus
 	}
+	if refusal.Reason.IsAlwaysInBand() && x.request.IsCall() {
+		return inBand
+	}
 	return x.formOfFailure(x.relayed && refusal.Reason != wire.ReasonShuttingDown)
 }
 

@@ -41,6 +41,7 @@ const (
 	ReasonRateLimited         Reason = "rate_limited"
 	ReasonInvalidState        Reason = "invalid_request_state"
 	ReasonUnknownTask         Reason = "unknown_task"
+	ReasonLoginRequired       Reason = "login_required"
 	ReasonUpstreamFailed      Reason = "upstream_failed"
 	ReasonUpstreamUnavailable Reason = "upstream_unavailable"
 	ReasonUpstreamTimeout     Reason = "upstream_timeout"
@@ -63,6 +64,9 @@ func (r Reason) NeedsStatus() bool {
 func (r Reason) IsFailure() bool {
 	return r == ReasonUpstreamFailed || r == ReasonUpstreamUnavailable || r == ReasonUpstreamTimeout || r == ReasonShuttingDown
 }
+
+// IsAlwaysInBand reports whether the reason is for the model or the person to act on, whatever the endpoint's setting.
+func (r Reason) IsAlwaysInBand() bool { return r == ReasonLoginRequired }
 
 // Verdict is how a refusal looks on the wire.
 type Verdict struct{ Status, Code int }
@@ -102,6 +106,7 @@ func Verdicts() map[Reason]Verdict {
 		ReasonRateLimited:         own(http.StatusTooManyRequests),
 		ReasonInvalidState:        bad(CodeInvalidParams),
 		ReasonUnknownTask:         bad(CodeInvalidParams),
+		ReasonLoginRequired:       own(http.StatusForbidden),
 		ReasonUpstreamFailed:      own(http.StatusBadGateway),
 		ReasonUpstreamUnavailable: own(http.StatusServiceUnavailable),
 		ReasonUpstreamTimeout:     own(http.StatusGatewayTimeout),

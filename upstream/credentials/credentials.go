@@ -1,5 +1,5 @@
 // Package credentials tells an upstream who is calling: the gateway, by an OAuth
-// token of its own, or the caller, by an exchanged token or by headers.
+// token of its own, or the caller, by an exchanged token, by headers or by a login of their own.
 package credentials
 
 import (

@@ -83,6 +83,7 @@ func (g *Merge) search(ctx context.Context, req *upstream.Request, a *resourceMa
 		switch {
 		case ctx.Err() != nil && err != nil:
 			return nil, context.Cause(ctx)
+		case wire.HasReason(err, wire.ReasonLoginRequired): // it has nothing for this caller
 		case err != nil:
 			errs = append(errs, err)
 		case wire.IsRootsRound(reply.Message.Result.Get("inputRequests")):

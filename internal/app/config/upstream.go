@@ -77,12 +77,13 @@ type Caching struct {
 	Resources bool `yaml:"resources"`
 }
 
-// OAuth is how the gateway gets its own tokens for an upstream.
+// OAuth is how the gateway gets tokens for an upstream.
 type OAuth struct {
-	Grant        string   `yaml:"grant" oneof:"client_credentials token_exchange"`
-	TokenURL     string   `yaml:"token_url,required"`
-	ClientID     string   `yaml:"client_id,required"`
-	ClientSecret string   `yaml:"client_secret,required"`
+	Grant        string   `yaml:"grant" oneof:"client_credentials token_exchange authorization_code"`
+	TokenURL     string   `yaml:"token_url,filled"`
+	ClientID     string   `yaml:"client_id,filled"`
+	ClientSecret string   `yaml:"client_secret,filled"`
+	Issuer       string   `yaml:"issuer,filled"`
 	Scopes       []string `yaml:"scopes"`
 	Audience     string   `yaml:"audience"`
 	Resource     string   `yaml:"resource"`
@@ -261,6 +262,9 @@ func (l *loader) checkTargets(at key, u *Upstream) {
 			l.report(at, "does not go with oauth, which sets this header")
 		}
 		seen[canonical] = true
+	}
+	if u.OAuth != nil {
+		l.checkGrant(at.child("oauth"), u)
 	}
 	l.checkCredentials(at, u)
 	var err error

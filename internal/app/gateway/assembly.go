@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"mcp-gateway/internal/app/accounts"
 	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/app/login"
 	"mcp-gateway/internal/base/seal"
@@ -24,7 +25,9 @@ type assembly struct {
 	// login is set by frontDoor, and is nil without auth.login.
 	login    *login.Server
 	counters *ratelimit.Store
-	stacks   map[string]*stack
+	// pages are nil without auth.login.
+	pages  *accounts.Pages
+	stacks map[string]*stack
 	// upstreams has a holder for each stack, so that their children stop side by side.
 	upstreams []*holder
 }

@@ -35,6 +35,7 @@ func (a *assembly) frontDoor() (proxy.Settings, error) {
 	settings.Handlers = map[string]http.Handler{}
 	if a.login != nil {
 		maps.Copy(settings.Handlers, a.login.Handlers())
+		a.addConnectionPages(settings.Handlers)
 	}
 	for path, e := range c.Endpoints {
 		authenticator, err := a.authenticator(path, e.Auth)

@@ -134,7 +134,7 @@ func (g *Gateway) activate(next *assembly) (old *assembly) {
 	g.cache.SetLimit(int(next.config.Cache.Bytes))
 	g.sessions.SetLimits(sessionLimits(next.config))
 	for _, s := range next.stacks {
-		s.bridge.Use(s.behindBridge, s.tools, next.keys)
+		s.use(next.keys)
 	}
 	if old = g.current.Swap(next); old != nil {
 		for name, s := range next.stacks {

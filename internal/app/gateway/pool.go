@@ -85,8 +85,11 @@ func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
 	u := from.Upstream
 	opts := targetOptions{
 		Target: routing.TargetOptions{Legacy: u.Era == "legacy", Failures: u.Health.Failures, ProbeInterval: u.Health.Interval, ProbeTimeout: u.Health.Timeout},
-		Remote: remote.Options{Path: u.Path, Header: u.Header(), IdleTimeout: u.IdleTimeout, ThirdParty: u.ThirdParty},
+		Remote: remote.Options{Path: u.Path, Header: u.Header(), IdleTimeout: u.IdleTimeout, ThirdParty: u.ThirdParty, Personal: from.Vault.isPersonal()},
 		TLS:    u.TLS, Credentials: credentialOptions{s.name, u.OAuth, u.IdentityHeaders},
+	}
+	if from.Vault != nil {
+		opts.Credentials.OAuth = nil
 	}
 	if u.IsSSE() {
 		opts.SSE = &httpsse.Options{Name: s.name, IdleTimeout: from.IdleTimeout, KeepAlive: from.KeepAlive, Limits: from.Limits, PerSubject: from.PerSubject}
@@ -113,14 +116,21 @@ func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
 		return err
 	}
 	own.onRelease(p.close)
-	s.targets, s.personal, s.behindBridge, s.describe = p, creds.Personal(), p.current.Load().Pool, p.describe
+	s.targets, s.personal, s.behindBridge, s.describe = p, creds.Personal() || from.Vault.isPersonal(), p.current.Load().Pool, p.describe
 	if slices.ContainsFunc(u.Targets, func(t config.Target) bool { return t.Resolve }) {
 		ctx, stop := context.WithCancel(context.Background())
 		own.onRelease(stop)
 		go p.follow(ctx)
 		s.behindBridge = upstream.Func(p.sendResolved)
 	}
-	return nil
+	if from.Vault == nil {
+		return nil
+	}
+	// The vault stands in front of the pool, so that no trouble with a login counts against a target.
+	if s.vault, err = take(&g.shelf, own, from.Vault, g.newVault); err == nil {
+		s.behindBridge = s.vault.Wrap(s.behindBridge)
+	}
+	return err
 }
 
 // rebuild brings the members up to the addresses last seen. A target that stays keeps its health and its connections.
@@ -183,7 +193,7 @@ func (g *Gateway) newTarget(own *holder, opts targetOptions) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.Remote.TLS, opts.Remote.Personal = opts.TLS.Config, creds.Personal()
+	opts.Remote.TLS, opts.Remote.Personal = opts.TLS.Config, opts.Remote.Personal || creds.Personal()
 	server, err := remote.New(opts.Remote)
 	if err != nil {
 		return nil, err

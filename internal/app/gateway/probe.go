@@ -31,6 +31,8 @@ type finding struct {
 	// names are the prompts and the resources, and templated says that there may be more.
 	names     []string
 	templated bool
+	// needsLogin means that some tools are not known, since the probe speaks for no person.
+	needsLogin bool
 }
 
 // Probe asks each upstream of a configuration what it serves, and prints the
@@ -106,6 +108,7 @@ func (f *finding) probe(ctx context.Context, s *stack, discover *upstream.Reques
 		for _, item := range listing.Items {
 			switch name := item.Get(list.Key).Str(); list.Method {
 			case wire.MethodListTools:
+				f.needsLogin = f.needsLogin || slices.Contains(s.connectTools, name)
 				f.tools[name] = wire.ReadBindings(item.Get("inputSchema"))
 			case wire.MethodListTemplates:
 				f.templated = true
@@ -119,9 +122,14 @@ func (f *finding) probe(ctx context.Context, s *stack, discover *upstream.Reques
 
 func (f *finding) print(w *strings.Builder, s *stack) (ok bool) {
 	described := s.status()
-	if f.err != nil {
+	switch {
+	case f.err != nil:
 		fmt.Fprintf(w, "%s: unreachable: %v\n", s.name, f.err)
-	} else {
+	case f.needsLogin && s.merge == nil && len(f.unreachable) > 0:
+		fmt.Fprintf(w, "%s: needs each person's login\n", s.name)
+	case f.needsLogin && s.merge == nil:
+		fmt.Fprintf(w, "%s: reachable, needs each person's login\n", s.name)
+	default:
 		fmt.Fprintf(w, "%s: reachable, era %s, %d tools\n", s.name, described.Era, len(f.tools))
 	}
 	for _, t := range described.Targets {
@@ -168,7 +176,7 @@ func warnOfIdleRules(w *strings.Builder, path string, e *config.Endpoint, findin
 }
 
 func (f *finding) couldMatch(m *match.Match) bool {
-	if f.err != nil || m.Name == nil && m.Params == nil {
+	if f.err != nil || f.needsLogin || m.Name == nil && m.Params == nil {
 		return true
 	}
 	for name, bindings := range f.tools {

@@ -10,11 +10,13 @@ import (
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/peer/catalog"
+	"mcp-gateway/internal/peer/vault"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/bridge"
 	"mcp-gateway/upstream/cache"
 	"mcp-gateway/upstream/child"
+	"mcp-gateway/upstream/credentials"
 	"mcp-gateway/upstream/merge"
 )
 
@@ -24,6 +26,8 @@ type stackOptions struct {
 	Upstream *config.Upstream
 	// Members are the keys of a merge's members.
 	Members []string
+	// Vault is set if people log in to the upstream.
+	Vault *vaultOptions
 
 	IdleTimeout, Linger, KeepAlive time.Duration
 	Limits                         wire.Limits
@@ -39,7 +43,7 @@ type bridgeOptions struct {
 }
 
 // stack is one upstream with its wrappers. From the outside in, they are the
-// catalog's watch, the cache, the era bridge, the timeout and the client span.
+// catalog's watch, the request for a login, the cache, the era bridge, the timeout and the client span.
 type stack struct {
 	upstream.Upstream
 
@@ -56,6 +60,13 @@ type stack struct {
 	targets *pool        // or nil
 	merge   *merge.Merge // or nil
 	admit   func() error
+
+	// These are nil unless people log in to the upstream.
+	vault       *vault.Vault
+	firstUse    *credentials.FirstUse
+	loginBridge *bridge.Bridge
+	// connectTools are listed in place of servers that the caller has not connected.
+	connectTools []string
 }
 
 // Send is how an endpoint reaches the upstream. A merge, whose request has been admitted, goes to s.Upstream.
@@ -76,6 +87,7 @@ func (a *assembly) stack(name string) (s *stack, err error) {
 		Name: name, Upstream: c.Upstreams[name], IdleTimeout: c.Sessions.IdleTimeout, Linger: c.Sessions.Linger,
 		KeepAlive: c.Streams.KeepAlive, Limits: wire.Limits{MessageBytes: int(c.Limits.MessageBytes)}, PerSubject: int(c.Limits.PerSubject),
 	}
+	opts.Vault = vaultOf(c, name, a.publicURL())
 	var members []*stack
 	for _, m := range opts.Upstream.Merge {
 		member, err := a.stack(m.Upstream)
@@ -122,6 +134,9 @@ func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s 
 			})
 		}
 	}
+	if s.vault != nil && err == nil {
+		err = g.askAtFirstUse(own, s)
+	}
 	s.Upstream = s.tools.Watch(s.Upstream)
 	return s, err
 }
@@ -138,7 +153,8 @@ func (g *Gateway) buildMerge(s *stack, settings []config.Member, members []*stac
 	for i, m := range settings {
 		opts.Personal = opts.Personal || members[i].personal
 		opts.Members = append(opts.Members, merge.Member{
-			Name: m.Upstream, Upstream: members[i].Upstream, Prefix: *m.Prefix, Tools: match.NewGlobs(m.Tools), Rename: m.Rename, Timeout: m.Timeout,
+			Name: m.Upstream, Upstream: members[i].Upstream, Prefix: *m.Prefix, Tools: match.NewGlobs(s.keepConnectTools(m, members[i])),
+			Rename: m.Rename, Timeout: m.Timeout,
 		})
 	}
 	s.merge, s.personal = merge.New(opts), opts.Personal
@@ -167,6 +183,14 @@ func (g *Gateway) newChild(own *holder, opts child.Options) (*child.Server, erro
 	server := child.New(opts)
 	own.onRelease(server.Close)
 	return server, nil
+}
+
+// use puts the stack behind its bridges, which may have served an earlier one.
+func (s *stack) use(keys *seal.Keys) {
+	s.bridge.Use(s.behindBridge, s.tools, keys)
+	if s.loginBridge != nil {
+		s.loginBridge.Use(s.firstUse, s.tools, keys)
+	}
 }
 
 func (s *stack) status() status.Upstream {

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/app/gateway"
+	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/peer/oauthclient"
+	"mcp-gateway/internal/peer/vault"
+)
+
+func loginCommand() *cobra.Command {
+	browser := oauthclient.Browser{Out: os.Stderr}
+	command := &cobra.Command{Use: "login NAME", Short: "Log in to the remote server NAME with a browser"}
+	command.Flags().IntVar(&browser.Port, "port", 0, "have the browser come back to this `PORT`, for a client that was registered with one")
+	return withVault(command, func(v *vault.Vault, owner string) error {
+		if err := v.Login(command.Context(), owner, browser); err != nil {
+			return err
+		}
+		fmt.Println("Logged in to", v.Name())
+		return nil
+	})
+}
+
+func logoutCommand() *cobra.Command {
+	command := &cobra.Command{Use: "logout NAME", Short: "Forget the login to the remote server NAME"}
+	return withVault(command, func(v *vault.Vault, owner string) error {
+		found, err := v.Logout(command.Context(), owner)
+		switch {
+		case !found && err != nil:
+			return err
+		case !found:
+			fmt.Println("Not logged in to", v.Name())
+			return nil
+		case err != nil:
+			fmt.Fprintln(os.Stderr, "warning:", err)
+		}
+		fmt.Println("Logged out of", v.Name())
+		return nil
+	})
+}
+
+// withVault has a command run on the logins of the upstream that its argument names.
+func withVault(command *cobra.Command, run func(v *vault.Vault, owner string) error) *cobra.Command {
+	var source config.Source
+	var person identity.Caller
+	addFileFlags(command, &source)
+	command.Flags().StringVar(&person.Subject, "subject", gateway.LocalSubject, "act for the static token of this `SUBJECT`")
+	command.Args = cobra.ExactArgs(1)
+	command.RunE = fails(func(_ *cobra.Command, args []string) error {
+		if source.File == "" && source.Import == nil {
+			dir, err := os.UserConfigDir()
+			if err != nil {
+				return fmt.Errorf("%w: pass --config or --import", err)
+			}
+			source.File = filepath.Join(dir, "mcp-gateway", "gateway.yaml")
+		}
+		c, _, err := source.Load()
+		if err != nil {
+			return err
+		}
+		return gateway.WithVault(c, args[0], func(v *vault.Vault) error { return run(v, person.Owner()) })
+	})
+	return command
+}

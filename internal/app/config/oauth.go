@@ -1,0 +1,52 @@
+package config
+
+import (
+	"net/url"
+	"strings"
+)
+
+const grantAuthorizationCode = "authorization_code"
+
+// NeedsLogin reports whether each person must log in to the server.
+func (u *Upstream) NeedsLogin() bool {
+	return u.OAuth != nil && u.OAuth.Grant == grantAuthorizationCode
+}
+
+// TakesLogin is NeedsLogin, or else true of an imported server that has no credentials, and so may turn out to need one.
+func (u *Upstream) TakesLogin() bool {
+	return u.NeedsLogin() || u.ThirdParty && u.OAuth == nil && u.Header().Get("Authorization") == "" && u.hasPlainURL()
+}
+
+func (u *Upstream) hasPlainURL() bool {
+	address, err := url.Parse(string(u.Targets[0].URL))
+	return err == nil && (address.Scheme == "http" || address.Scheme == "https") && address.User == nil
+}
+
+// checkGrant holds the keys under oauth to those that its grant uses.
+func (l *loader) checkGrant(at key, u *Upstream) {
+	needed, unused := "token_url client_id client_secret", "issuer"
+	if u.NeedsLogin() {
+		needed, unused = "", "token_url audience resource"
+		if !u.hasPlainURL() {
+			l.report(at.child("grant"), "%s needs an http or https target", grantAuthorizationCode)
+		}
+		if u.OAuth.ClientSecret != "" && u.OAuth.ClientID == "" {
+			l.report(at.child("client_secret"), "needs client_id")
+		}
+		if l.config.Redis.URL != "" && len(l.config.SealKeys) == 0 {
+			l.report(at.child("grant"), "keeps logins in Redis, which needs seal_keys")
+		}
+		l.checkURL(at.child("issuer"), u.OAuth.Issuer)
+		l.checkScopes(at, u.OAuth.Scopes)
+	}
+	for name := range strings.FieldsSeq(needed) {
+		if !l.has(at.child(name)) {
+			l.report(at.child(name), "is missing")
+		}
+	}
+	for name := range strings.FieldsSeq(unused) {
+		if l.has(at.child(name)) {
+			l.report(at.child(name), "does not go with %s", u.OAuth.Grant)
+		}
+	}
+}

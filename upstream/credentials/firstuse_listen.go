@@ -1,0 +1,57 @@
+package credentials
+
+import (
+	"context"
+	"time"
+
+	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+	"mcp-gateway/upstream/internal/fanin"
+)
+
+// acknowledgePatience is how long a listen waits for the server's acknowledgement before it gives its own.
+const acknowledgePatience = 3 * time.Second
+
+// listen serves a stream that outlasts the caller's logins. It follows the server while
+// there is one, and says that the lists have changed whenever one begins or ends.
+func (f *FirstUse) listen(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	if !f.Vault.InUse() {
+		if reply, err := f.Next.Send(ctx, req); !isLoginRequired(err) {
+			return reply, err
+		}
+	}
+	ctx, stream := fanin.NewStream(ctx, req)
+	wanted := wire.FilterOf(req.Message)
+	lists := wanted.Intersect(wire.AllLists())
+
+	follow := func() (granted wire.Filter, stop func()) {
+		if _, err := f.Vault.Require(ctx, req); isLoginRequired(err) {
+			return granted, func() {}
+		}
+		following, stop := context.WithCancel(ctx)
+		patience, cancel := context.WithTimeout(ctx, acknowledgePatience)
+		defer cancel()
+		granted, err := fanin.Follow(following, f.Next, req, wanted, stream.Notify).Await(patience)
+		switch {
+		case isLoginRequired(err):
+			stop()
+		case err != nil && !fanin.IsDeclined(err):
+			granted = wanted // the server may yet acknowledge
+		}
+		return granted, stop
+	}
+	login := f.Vault.Latest(ctx, req)
+	granted, stop := follow()
+	go func() {
+		for backoff.Sleep(ctx, checkEvery) {
+			if latest := f.Vault.Latest(ctx, req); latest != login {
+				stop()
+				login = latest
+				_, stop = follow()
+				lists.Announce(stream.Notify)
+			}
+		}
+	}()
+	return stream.Reply(lists.Union(granted).Value()), nil
+}

@@ -4,9 +4,11 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -195,9 +197,7 @@ func TestAClientWhoseDocumentDeclaresAKeyMustSignWithIt(t *testing.T) {
 	s.wantNoTokens(form, http.StatusUnauthorized, "invalid_client")
 	signed := func(key authtest.Key, change authtest.Claims) url.Values {
 		claims := authtest.Claims{"iss": id, "sub": id, "aud": s.URL + "/oauth/token"}
-		for name, value := range change {
-			claims[name] = value
-		}
+		maps.Copy(claims, change)
 		form.Set("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer")
 		return withLoginParam(form, "client_assertion", s.provider.SignWith(key, claims))
 	}
@@ -206,4 +206,17 @@ func TestAClientWhoseDocumentDeclaresAKeyMustSignWithIt(t *testing.T) {
 		s.wantNoTokens(signed(h.key, change), http.StatusUnauthorized, "invalid_client")
 	}
 	s.call(s.wantTokens(signed(h.key, nil)), "echo").WantStatus(http.StatusOK)
+}
+
+func TestConnectLogsInAtAGateway(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{})
+	cmd := harness.Command(t, harness.Options{Args: []string{"connect", s.MCP}, Env: []string{"BROWSER=" + filepath.Join(s.Dir, "none"), "MCP_GATEWAY_TOKEN="}})
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, b := &connectProcess{Process: harness.Launch(t, cmd), t: t, in: in}, s.browser("alice")
+	b.Press(b.Open(p.call().nextURL()), "allow")
+	p.want("reached")
 }

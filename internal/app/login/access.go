@@ -1,6 +1,7 @@
 package login
 
 import (
+	"maps"
 	"strings"
 	"time"
 
@@ -67,10 +68,7 @@ func (s *Server) openAccess(token string) (accessToken, bool) {
 // callerOf names the provider as the issuer, so that a person is the same caller with the provider's own token.
 func (s *Server) callerOf(token string, access accessToken) *identity.Caller {
 	issuer, subject := s.opts.Provider.Issuer, access.Ticket.Subject
-	claims := wire.Object{}
-	for name, value := range access.Claims.Members() {
-		claims[name] = value
-	}
+	claims := wire.Object(maps.Collect(access.Claims.Members()))
 	claims["iss"], claims["sub"], claims["aud"] = wire.String(issuer), wire.String(subject), wire.String(access.Resource)
 	claims["exp"], claims["scope"] = wire.Int(access.Expires.Unix()), wire.String(strings.Join(access.Scopes, " "))
 	if delete(claims, "client_id"); access.ClientID != "" {

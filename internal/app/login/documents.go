@@ -131,7 +131,7 @@ func (d *documents) fetch(ctx context.Context, address string) (documentCopy, er
 		return documentCopy{}, refuse(codeUnavailable, "too many clients' documents are being fetched: try again in a moment")
 	}
 	req.Header.Set("Accept", wire.MediaJSON)
-	down := refuse(codeUnavailable, "the client's document cannot be fetched: try again later")
+	down := refuse(codeUnavailable, "the client's document cannot be fetched: try again later (auth.login.client_documents)")
 	reply, err := d.http.Do(req)
 	if errors.Is(err, netguard.ErrRefused) {
 		return documentCopy{}, refuse(codeInvalidClient, "the client's document is not at a public address (auth.login.client_documents.addresses)").because(err)

@@ -54,7 +54,7 @@ func TestDocumentedLoginSettingsAdmitOnlyTheirPeople(t *testing.T) {
 		for key, value := range map[string]string{"public_url": "", "issuer": s.provider.URL, "client_id": authtest.ClientID} {
 			config = regexp.MustCompile(key+`: \S+`).ReplaceAllString(config, key+": "+value)
 		}
-		s.Gateway = harness.Start(t, harness.Options{Config: harness.Config(config), Env: []string{"IDP_SECRET=" + authtest.ClientSecret}})
+		s.Gateway = harness.Start(t, harness.Options{Config: harness.Config(config), Files: map[string]string{"idp-secret": authtest.ClientSecret}})
 		s.call(s.attempt().logIn("member"), "echo").Result()
 		if answer := s.attempt().answer("stranger"); answer.Has("code") {
 			t.Errorf("%s let a stranger in", heading)

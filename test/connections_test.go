@@ -374,11 +374,36 @@ func TestConnectionsCannotBeAbused(t *testing.T) {
 	}
 }
 
+// behindTLS stands in for a load balancer: it sends what is for https://gateway.test to the gateway's own address.
+type behindTLS string
+
+func (address behindTLS) RoundTrip(r *http.Request) (*http.Response, error) {
+	sent := r.Clone(r.Context())
+	if r.URL.Host == "gateway.test" {
+		sent.URL.Scheme, sent.URL.Host = "http", string(address)
+	}
+	response, err := http.DefaultTransport.RoundTrip(sent)
+	if err == nil {
+		response.Request = r
+	}
+	return response, err
+}
+
 func TestTheGatewayDescribesItselfAsAClient(t *testing.T) {
 	t.Parallel()
 	m := newTeam(t, "modern")
-	address := m.URL + "/oauth/connections/tracker/"
-	document := wire.Value((&harness.Request{Verb: http.MethodGet}).Send(t, address+"client.json").WantStatus(http.StatusOK).Body())
+	m.Stop()
+	m.Gateway = harness.Serve(t, strings.Replace(m.config, "public_url: "+m.URL, "public_url: https://gateway.test", 1))
+	browser := authtest.NewBrowser(t, "alice")
+	browser.Client.Transport = behindTLS(m.Addresses[0])
+	browser.Press(browser.Open(m.link("alice", "whoami")), "allow")
+	m.wantAccount("alice", "someone")
+
+	const address = "https://gateway.test/oauth/connections/tracker/"
+	if state := m.server.with(nil); state.Registrations != 0 || state.Clients[0] != address+"client.json" {
+		t.Errorf("the document was not the client: %+v", state)
+	}
+	document := wire.Value(browser.Open(address + "client.json").Body)
 	if document.Get("client_id").Str() != address+"client.json" || !slices.Equal(document.Get("redirect_uris").Strings(), []string{address + "callback"}) {
 		t.Errorf("the document is %s", document)
 	}

@@ -34,8 +34,8 @@ func (f *FirstUse) listen(ctx context.Context, req *upstream.Request) (*upstream
 		defer cancel()
 		granted, err := fanin.Follow(following, f.Next, req, wanted, stream.Notify).Await(patience)
 		switch {
-		case isLoginRequired(err):
-			stop()
+		case isLoginRequired(err) && f.Vault.Latest(ctx, req) == "":
+			stop() // with a login, the refusal may pass
 		case err != nil && !fanin.IsDeclined(err):
 			granted = wanted // the server may yet acknowledge
 		}

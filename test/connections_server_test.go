@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -40,6 +41,8 @@ type accountState struct {
 	Lifetime       int
 	TokensDown     bool
 	RefuseEveryone bool
+	// Serve, if set, gets the admitted requests in place of MCP.
+	Serve http.Handler
 
 	Registrations, Exchanges, Refreshes int
 	Clients                             []string
@@ -62,7 +65,7 @@ func newAccountServer(t *testing.T, era string) *accountServer {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/mcp", func(w http.ResponseWriter, r *http.Request) {
 		if s.admit(w, r) {
-			relay.ServeHTTP(w, r)
+			cmp.Or[http.Handler](s.with(nil).Serve, relay).ServeHTTP(w, r)
 		}
 	})
 	mux.HandleFunc("/resource", func(w http.ResponseWriter, _ *http.Request) {

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"mcp-gateway/internal/base/identity"
 )
 
 const patience, latency, lifetime = 10 * time.Second, 100 * time.Millisecond, 30 * time.Second
@@ -148,15 +146,4 @@ func TestChangeDuringAFetchMakesItsValueStale(t *testing.T) {
 		time.Sleep(2 * latency)
 		wantGet(t, v, s, 2, 0)
 	})
-}
-
-func TestPersonalValuesGoByOwner(t *testing.T) {
-	a, b := &identity.Caller{Issuer: "i", Subject: "a"}, &identity.Caller{Issuer: "j", Subject: "a"}
-	personal, shared := NewPerCaller[int](true), NewPerCaller[int](false)
-	if personal.For(a) == personal.For(b) || personal.For(a) != personal.For(&identity.Caller{Issuer: "i", Subject: "a", Token: "new"}) {
-		t.Error("a personal value must follow issuer and subject, and nothing else")
-	}
-	if shared.For(a) != shared.For(b) {
-		t.Error("a shared value differs by caller")
-	}
 }

@@ -95,7 +95,7 @@ func (t *Target) send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	t.inFlight.Add(1)
 	reply, err := t.reach(ctx, req)
 	switch {
-	case cause.MayBeUnknownMethod(nil, err) && req.IsCall() && req.Method() != wire.MethodInitialize && req.Method() != wire.MethodCallTool:
+	case cause.MayBeUnknownMethod(err) && req.IsCall() && req.Method() != wire.MethodInitialize && req.Method() != wire.MethodCallTool:
 		// Only of these two is it safe to assume that the server knows them.
 	case isFailure(reply, err) && (ctx.Err() == nil || wire.HasReason(err, wire.ReasonUpstreamTimeout)):
 		t.fail(reply, err)

@@ -7,7 +7,6 @@ import (
 	"net/http"
 
 	"mcp-gateway/internal/wire"
-	"mcp-gateway/upstream"
 )
 
 // StatusError is an HTTP reply that holds no JSON-RPC response.
@@ -18,16 +17,11 @@ type StatusError struct {
 
 func (e *StatusError) Error() string { return wire.Quote(e.Body) }
 
-// MayBeUnknownMethod reports whether the outcome of a Send is a 500 or a 501,
+// MayBeUnknownMethod reports whether the error of a Send is a 500 or a 501,
 // which is how the Java SDK and Spring answer a method that they do not know.
-func MayBeUnknownMethod(reply *upstream.Reply, err error) bool {
-	var status int
-	if bare, ok := errors.AsType[*StatusError](err); ok {
-		status = bare.Status
-	} else if reply != nil {
-		status = reply.Status
-	}
-	return status == http.StatusInternalServerError || status == http.StatusNotImplemented
+func MayBeUnknownMethod(err error) bool {
+	bare, ok := errors.AsType[*StatusError](err)
+	return ok && (bare.Status == http.StatusInternalServerError || bare.Status == http.StatusNotImplemented)
 }
 
 type credentialsError struct{ error }

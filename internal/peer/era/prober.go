@@ -36,7 +36,7 @@ type Prober struct {
 // Detect sends discover. It concludes nothing from a failure, nor from a refusal of the sender.
 func (p *Prober) Detect(ctx context.Context, discover *upstream.Request) (Set, error) {
 	answer, err := p.ask(ctx, discover)
-	if cause.MayBeUnknownMethod(nil, err) && (!p.keepsSessions || !p.refusesWith500) {
+	if cause.MayBeUnknownMethod(err) && (!p.keepsSessions || !p.refusesWith500) {
 		if err := p.initialize(ctx, discover); err != nil {
 			return Set{}, err
 		}
@@ -44,7 +44,7 @@ func (p *Prober) Detect(ctx context.Context, discover *upstream.Request) (Set, e
 		answer, err = p.ask(ctx, discover)
 	}
 	switch {
-	case cause.MayBeUnknownMethod(nil, err):
+	case cause.MayBeUnknownMethod(err):
 		p.refusesWith500 = true
 		return Set{Legacy: true}, nil
 	case err != nil:

@@ -10,14 +10,13 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"mcp-gateway/internal/base/store"
 )
 
 const (
-	redisTimeout = time.Second
-	probeEvery   = time.Second
-	keyPrefix    = "mcp-gateway:rate:"
+	probeEvery = time.Second
+	keyPrefix  = "mcp-gateway:rate:"
 )
 
 // takeScript is takeLocally on Redis's own clock. ARGV holds each key's limit and
@@ -46,18 +45,6 @@ type shared struct {
 	down   atomic.Bool
 }
 
-func newShared(address string, log *slog.Logger) (*shared, error) {
-	opts, err := redis.ParseURL(address)
-	if err != nil { // its text would quote the password
-		return nil, errors.New("redis.url must be redis://[USER:PASSWORD@]HOST[:PORT][/DB], the same with rediss://, or unix://PATH")
-	}
-	// A second try could count a request twice.
-	opts.MaxRetries, opts.DialerRetries, opts.ContextTimeoutEnabled = -1, 1, true
-	opts.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	logging.Disable() // or the library writes plain text among the log's JSON
-	return &shared{client: redis.NewClient(opts), script: redis.NewScript(takeScript), log: log}, nil
-}
-
 func (s *shared) take(ctx context.Context, charges []charge) (denied denial, answered bool) {
 	if s.down.Load() {
 		return denial{}, false
@@ -72,7 +59,7 @@ func (s *shared) take(ctx context.Context, charges []charge) (denied denial, ans
 }
 
 func (s *shared) run(ctx context.Context, charges []charge) (denial, error) {
-	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
+	ctx, cancel := context.WithTimeout(ctx, store.RedisTimeout)
 	defer cancel()
 	keys, args := make([]string, 0, len(charges)), make([]any, 0, 2*len(charges))
 	for _, c := range charges {
@@ -108,5 +95,3 @@ func (s *shared) awaitRecovery(ctx context.Context) {
 		}
 	}
 }
-
-func (s *shared) close() { _ = s.client.Close() }

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
+	"github.com/redis/go-redis/v9"
 
 	"mcp-gateway/internal/base/bounded"
+	"mcp-gateway/internal/base/store"
 )
 
 // maxCounters bounds the counts in memory. Past it the least used are forgotten,
@@ -42,10 +44,11 @@ func NewStore(opts StoreOptions) (*Store, error) {
 	if opts.RedisURL == "" {
 		return s, nil
 	}
-	var err error
-	if s.shared, err = newShared(opts.RedisURL, cmp.Or(opts.Log, slog.New(slog.DiscardHandler))); err != nil {
+	client, err := store.NewRedisClient(opts.RedisURL)
+	if err != nil {
 		return nil, err
 	}
+	s.shared = &shared{client: client, script: redis.NewScript(takeScript), log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler))}
 	return s, nil
 }
 
@@ -55,7 +58,7 @@ func (s *Store) Degraded() bool { return s.shared != nil && s.shared.down.Load()
 // Close lets go of Redis. Requests that come later are counted in memory.
 func (s *Store) Close() {
 	if s.shared != nil {
-		s.shared.close()
+		_ = s.shared.client.Close()
 	}
 }
 

@@ -2,19 +2,18 @@ package wire
 
 // AmbiguousKey returns the first of keys that an object holds twice, or in another
 // case, so that parsers would disagree on its value. It returns "" if there is none.
-func (v Value) AmbiguousKey(keys ...string) (ambiguous string) {
+func (v Value) AmbiguousKey(keys ...string) string {
 	seen := make([]bool, len(keys))
-	v.walk(func(m member) bool {
+	for m := range v.walk {
 		for i, key := range keys {
 			exact := string(m.name) == key
 			if exact && seen[i] || isCaseVariant(m.name, key) {
-				ambiguous = key
+				return key
 			}
 			seen[i] = seen[i] || exact
 		}
-		return ambiguous == ""
-	})
-	return ambiguous
+	}
+	return ""
 }
 
 // WithOne returns an object in which key can be read in only one way, which is the
@@ -24,21 +23,19 @@ func (v Value) WithOne(key string) Value {
 		return v
 	}
 	var last Value
-	v.walk(func(m member) bool {
+	for m := range v.walk {
 		if string(m.name) == key {
 			last = v[m.start:m.end]
 		}
-		return true
-	})
+	}
 	object := append(append(make(Value, 0, len(v)), '{'), last...)
-	v.walk(func(m member) bool {
+	for m := range v.walk {
 		if string(m.name) != key && !isCaseVariant(m.name, key) {
 			if len(object) > 1 {
 				object = append(object, ',')
 			}
 			object = append(object, v[m.start:m.end]...)
 		}
-		return true
-	})
+	}
 	return append(object, '}')
 }

@@ -59,18 +59,17 @@ func repeatedName(object Value, hashes []uint32, seed maphash.Seed) int {
 	return 0
 }
 
-func compareNames(object Value, sortedHashes []uint32, seed maphash.Seed) (end int) {
+func compareNames(object Value, sortedHashes []uint32, seed maphash.Seed) int {
 	seen := map[string]bool{}
-	object.walk(func(m member) bool {
+	for m := range object.walk {
 		if _, suspect := slices.BinarySearch(sortedHashes, uint32(maphash.Bytes(seed, m.name))); suspect {
 			if seen[string(m.name)] {
-				end = stringEnd(object, m.start)
+				return stringEnd(object, m.start)
 			}
 			seen[string(m.name)] = true
 		}
-		return end == 0
-	})
-	return end
+	}
+	return 0
 }
 
 // pointerAt returns the JSON pointer of the key that ends at offset.

@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/base64"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -92,7 +93,7 @@ func checkName(m *Message, header http.Header) error {
 }
 
 func mirrorsName(method string) bool {
-	return method == MethodCallTool || method == MethodGetPrompt || method == MethodReadResource || isTask(method)
+	return slices.Contains([]string{MethodCallTool, MethodGetPrompt, MethodReadResource, MethodGetTask, MethodUpdateTask, MethodCancelTask}, method)
 }
 
 func differs(name, got, want string) error {
@@ -137,12 +138,7 @@ func cutBase64(value string) (payload string, wrapped bool) {
 }
 
 func isHeaderText(value string) bool {
-	for i := range len(value) {
-		if c := value[i]; (c < ' ' || c > '~') && c != '\t' {
-			return false
-		}
-	}
-	return true
+	return !strings.ContainsFunc(value, func(c rune) bool { return (c < ' ' || c > '~') && c != '\t' })
 }
 
 // EncodeHeader returns text as a header value, in the base64 form if need be.

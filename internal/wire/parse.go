@@ -52,12 +52,11 @@ func onlyID(m *Message) *Message {
 		return new(Message)
 	}
 	ids := 0
-	m.Raw.walk(func(field member) bool {
+	for field := range m.Raw.walk {
 		if string(field.name) == "id" {
 			ids++
 		}
-		return true
-	})
+	}
 	if ids > 1 {
 		return new(Message)
 	}
@@ -189,17 +188,12 @@ func checkNested(m *Message) error {
 func (v Value) Lookup(path ...string) (Value, error) {
 	for _, key := range path {
 		var found Value
-		var err error
-		v.walk(func(m member) bool {
+		for m := range v.walk {
 			if string(m.name) == key {
 				found = m.value
 			} else if isCaseVariant(m.name, key) {
-				err = refuseVariant(string(m.name), key)
+				return nil, refuseVariant(string(m.name), key)
 			}
-			return err == nil
-		})
-		if err != nil {
-			return nil, err
 		}
 		v = found
 	}

@@ -154,11 +154,6 @@ func IsCacheable(method string) bool {
 // IsRead reports whether method changes nothing, and so may be sent twice.
 func IsRead(method string) bool { return IsCacheable(method) || method == MethodGetPrompt }
 
-// isTask reports whether method addresses one task.
-func isTask(method string) bool {
-	return method == MethodGetTask || method == MethodUpdateTask || method == MethodCancelTask
-}
-
 // NameKey returns the key of params that names what method acts on, or "".
 func NameKey(method string) string {
 	switch method {

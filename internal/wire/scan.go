@@ -36,8 +36,6 @@ func (s *scanner) release() {
 
 func (s *scanner) offset() int { return int(s.decoder.InputOffset()) }
 
-func (s *scanner) atObject() bool { return s.err == nil && s.decoder.PeekKind() == '{' }
-
 // enter steps over a bracket.
 func (s *scanner) enter() {
 	if s.err == nil {
@@ -126,7 +124,7 @@ func stringEnd(text []byte, start int) int {
 // object reads the next value. If it is an object, visit gets each member's name
 // and must read that member's value.
 func (s *scanner) object(visit func(name []byte)) Value {
-	if !s.atObject() {
+	if s.err != nil || s.decoder.PeekKind() != '{' {
 		return s.value()
 	}
 	s.enter()

@@ -73,33 +73,37 @@ func NewEventReader(source io.Reader, limits Limits) *EventReader {
 // message of a batch as an event of its own. At the end of the stream it returns io.EOF,
 // and drops an unfinished event unless it holds a whole message, which Go's client takes.
 func (r *EventReader) Next() (Event, error) {
-	if len(r.queued) == 0 {
-		r.Release()
-		fields, data, err := r.event()
-		event := Event{Fields: fields}
-		if data != nil {
-			event.Message = &Message{Raw: data}
-			if kind := strings.TrimSpace(event.Field("event")); kind == "" || kind == "message" {
-				r.queued, r.fields = ReadExact(data).Messages(), fields
-			}
-		}
-		switch {
-		case len(r.queued) > 0:
-			r.lease.Force((len(r.queued) - 1) * MessageOverhead)
-		case err != nil:
-			return Event{}, err
-		default:
-			return event, nil
+	if len(r.queued) > 0 {
+		return r.dequeue(), nil
+	}
+	r.Release()
+	fields, data, err := r.event()
+	event := Event{Fields: fields}
+	if data != nil {
+		event.Message = &Message{Raw: data}
+		if kind := strings.TrimSpace(event.Field("event")); kind == "" || kind == "message" {
+			r.queued, r.fields = ReadExact(data).Messages(), fields
 		}
 	}
+	switch {
+	case len(r.queued) > 0:
+		r.lease.Force((len(r.queued) - 1) * MessageOverhead)
+		return r.dequeue(), nil
+	case err != nil:
+		return Event{}, err
+	}
+	return event, nil
+}
+
+func (r *EventReader) dequeue() Event {
 	m := r.queued[0]
 	r.queued[0] = nil // or an edited message would be held twice
 	if r.queued = r.queued[1:]; len(r.queued) > 0 {
-		return MessageEvent(m), nil
+		return MessageEvent(m)
 	}
 	event := Event{Fields: r.fields, Message: m}
 	r.queued, r.fields = nil, nil
-	return event, nil
+	return event
 }
 
 // event reads up to a blank line. With io.EOF it returns what has come so far.

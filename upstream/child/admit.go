@@ -15,7 +15,8 @@ import (
 func (s *Server) admit(ctx context.Context, owner string) (sn *session, wasSpare bool, err error) {
 	for {
 		s.mu.Lock()
-		leaving, crashes := s.leftBehind(owner), s.crashesOf(owner)
+		leaving := s.leftBehind(owner)
+		crashes, _ := s.crashes.GetIfPresent(owner)
 		if leaving == nil && crashes.isDue() {
 			if leaving, err = s.makeRoom(owner); leaving == nil && err == nil {
 				sn, wasSpare = s.vacancy(owner)

@@ -5,10 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"mcp-gateway/internal/base/backoff"
-	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/wire"
 )
 
@@ -58,31 +55,13 @@ func (b *failures) wait(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// awaitTurn returns when the shared process may be started.
-func (s *Server) awaitTurn(ctx context.Context) error {
-	s.mu.Lock()
-	b := s.failures
-	s.mu.Unlock()
-	return b.wait(ctx)
-}
-
-// crashesOf returns the failures of an owner's sessions. Each owner has a count of its own,
+// noteEnd counts a session whose process failed against its owner. Each owner has a count of its own,
 // so that one who crashes the server cannot lock out the rest. The caller holds s.mu.
-func (s *Server) crashesOf(owner string) (b failures) {
-	if s.crashes != nil {
-		b, _ = s.crashes.GetIfPresent(owner)
-	}
-	return b
-}
-
-// noteEnd counts a session whose process failed against its owner. The caller holds s.mu.
 func (s *Server) noteEnd(sn *session) {
 	if _, failed := sn.instance.failure(); !failed || sn.spare {
 		return
 	}
-	b := s.crashesOf(sn.Owner)
-	if b.fail(sn.instance); s.crashes == nil {
-		s.crashes = bounded.New(otter.Options[string, failures]{MaximumSize: maxCrashOwners})
-	}
+	b, _ := s.crashes.GetIfPresent(sn.Owner)
+	b.fail(sn.instance)
 	s.crashes.Set(sn.Owner, b)
 }

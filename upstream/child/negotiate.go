@@ -64,8 +64,6 @@ func (in *instance) choose(transport string) {
 // awaitEndpoint takes a ready line only as a hint, since a stdio server may
 // print that word too.
 func (in *instance) awaitEndpoint(ctx context.Context) error {
-	poll := time.NewTicker(pollInterval)
-	defer poll.Stop()
 	for {
 		if conn, err := localnet.Dial(ctx, in.endpoint); err == nil {
 			_ = conn.Close()
@@ -73,7 +71,7 @@ func (in *instance) awaitEndpoint(ctx context.Context) error {
 		}
 		select {
 		case <-in.ready:
-		case <-poll.C:
+		case <-time.After(pollInterval):
 		case <-in.life.Done():
 			return context.Cause(in.life)
 		case <-ctx.Done():

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/transport/sessions"
@@ -82,7 +84,7 @@ type Server struct {
 	sessions  map[*session]bool
 	byID      map[string]*session
 	failures  failures                      // of the shared process
-	crashes   bounded.Map[string, failures] // of sessions, by owner; nil until the first
+	crashes   bounded.Map[string, failures] // of sessions, by owner
 	// era is auto until a probe has told. A verdict of legacy is in doubt until an
 	// initialize succeeds, since a server may have failed the probe for another reason.
 	era     string
@@ -101,6 +103,7 @@ func New(opts Options) *Server {
 	return &Server{
 		opts: opts, era: cmp.Or(opts.Era, auto), silence: 10 * time.Second,
 		instances: map[*instance]bool{}, sessions: map[*session]bool{}, byID: map[string]*session{},
+		crashes: bounded.New(otter.Options[string, failures]{MaximumSize: maxCrashOwners}),
 	}
 }
 

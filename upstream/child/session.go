@@ -108,13 +108,7 @@ func (s *Server) enter(req *upstream.Request) (sn *session, leave func()) {
 	if sn = s.byID[req.Session.ID]; sn == nil || !sn.instance.isAlive() {
 		return nil, nil
 	}
-	count := sn.CountOf(req)
-	sn.Add(count, +1)
-	return sn, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		sn.Add(count, -1)
-	}
+	return sn, sn.Enter(req)
 }
 
 // isAbandoned reports whether the client seems to have left. Few send DELETE.

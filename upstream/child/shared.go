@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/peer/era"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -71,18 +72,22 @@ func (s *Server) sharedInstance(ctx context.Context) (*instance, error) {
 
 // restart starts the shared process when its turn has come, unless another caller has.
 func (s *Server) restart(ctx context.Context) (*start, error) {
-	if st, err := s.current(); st != nil || err != nil {
+	s.mu.Lock()
+	st, err := s.current()
+	failures := s.failures
+	s.mu.Unlock()
+	if st != nil || err != nil {
 		return st, err
 	}
-	if err := s.awaitTurn(ctx); err != nil {
+	if err := failures.wait(ctx); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if st, err := s.currentLocked(); st != nil || err != nil {
+	if st, err := s.current(); st != nil || err != nil {
 		return st, err
 	}
-	st := &start{instance: s.takeSpare((*instance).speaksHTTP), probed: make(chan struct{})}
+	st = &start{instance: s.takeSpare((*instance).speaksHTTP), probed: make(chan struct{})}
 	if st.instance == nil {
 		st.instance = s.spawn()
 	}
@@ -91,15 +96,9 @@ func (s *Server) restart(ctx context.Context) (*start, error) {
 	return st, nil
 }
 
+// current returns the start that callers may wait for, if there is one,
+// and counts a process that has died against the backoff. The caller holds s.mu.
 func (s *Server) current() (*start, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.currentLocked()
-}
-
-// currentLocked returns the start that callers may wait for, if there is one,
-// and counts a process that has died against the backoff.
-func (s *Server) currentLocked() (*start, error) {
 	st := s.shared.Load()
 	switch {
 	case s.closed:
@@ -156,13 +155,9 @@ func (s *Server) probe(st *start, knownModern bool) {
 // not yet read it does not count as silence: it is still starting.
 func (s *Server) timeProbe(ctx context.Context, cancel context.CancelCauseFunc, in *instance, knownModern bool) {
 	<-in.launched
-	tick := time.NewTicker(s.silence / 10)
-	defer tick.Stop()
 	for began, read := time.Now(), time.Now(); time.Since(read) < s.silence && time.Since(began) < startTimeout; {
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, s.silence/10) {
 			return
-		case <-tick.C:
 		}
 		if knownModern || in.isStarting() {
 			read = time.Now()

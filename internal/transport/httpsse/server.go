@@ -47,20 +47,12 @@ type Server struct {
 	stop   context.CancelCauseFunc
 
 	mu       sync.Mutex
-	sessions map[string]*entry
-}
-
-// entry is a session and its use. Server.mu guards it.
-type entry struct {
-	*session
-	sessions.Usage
-
-	id string
+	sessions map[string]*session
 }
 
 // New connects to nothing yet.
 func New(target *remote.Target, opts Options) *Server {
-	s := &Server{target: target, opts: opts, sessions: map[string]*entry{}}
+	s := &Server{target: target, opts: opts, sessions: map[string]*session{}}
 	s.bound = sessions.Bound{
 		Max: maxSessions, PerSubject: opts.PerSubject, KeepsStreams: true,
 		Full: fmt.Sprintf("all %d sessions on this HTTP+SSE server are in use", maxSessions),
@@ -80,87 +72,80 @@ func (s *Server) Send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	if req.Session == nil {
 		return nil, sessions.Required()
 	}
-	e, count := s.enter(req)
-	if e == nil {
+	sn, leave := s.enter(req)
+	if sn == nil {
 		return nil, errUnknownSession()
 	}
 	if req.Verb == http.MethodDelete {
-		e.end(sessions.Ended("the client deleted it"))
+		sn.end(sessions.Ended("the client deleted it"))
 		return &upstream.Reply{Status: http.StatusNoContent}, nil
 	}
-	reply, err := e.Send(ctx, req)
+	reply, err := sn.Send(ctx, req)
 	if err != nil {
-		s.leave(e, count)
+		leave()
 		return nil, err
 	}
-	reply.OnClose(func() { s.leave(e, count) })
+	reply.OnClose(leave)
 	return reply, nil
 }
 
 // initialize opens a session. A modern request, which only a probe sends here, is
 // refused once the server has shown that it is there.
 func (s *Server) initialize(ctx context.Context, req *upstream.Request) (reply *upstream.Reply, err error) {
-	e, err := s.admit(req.Caller.Owner())
+	sn, leave, err := s.admit(req)
 	if err != nil {
 		return nil, err
 	}
-	if err = e.open(ctx, s.target, req); err != nil {
+	if err = sn.open(ctx, s.target, req); err != nil {
 		reply, err = replyFor(req, err)
 	} else if req.Modern {
 		reply = upstream.AnsweredModern(wire.NewError(req.Message.ID, wire.CodeMethodNotFound, "this server speaks only the legacy protocol", nil))
 	} else {
-		reply, err = upstream.Ask(ctx, e.session, req)
+		reply, err = upstream.Ask(ctx, sn, req)
 	}
 	if err != nil || reply.Message.Error != nil {
-		e.end(sessions.Ended("its initialize failed"))
+		sn.end(sessions.Ended("its initialize failed"))
 		return reply, err
 	}
-	s.leave(e, &e.Calls)
-	reply.Session = &upstream.Session{ID: e.id}
+	leave()
+	reply.Session = &upstream.Session{ID: sn.id}
 	return reply, nil
 }
 
-// admit makes a session that is in use, if need be in place of another.
-func (s *Server) admit(owner string) (e *entry, err error) {
+// admit makes a session that is in use until leave is called, if need be in place of another.
+func (s *Server) admit(req *upstream.Request) (sn *session, leave func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	victim, err := sessions.Victim(s.bound, maps.Values(s.sessions), owner)
+	victim, err := sessions.Victim(s.bound, maps.Values(s.sessions), req.Caller.Owner())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if victim != nil {
 		victim.end(sessions.Ended("another client needed its place"))
 		delete(s.sessions, victim.id)
 	}
-	e = &entry{id: rand.Text(), session: newSession(s.life, &s.opts), Usage: sessions.Usage{Owner: owner, Calls: 1}}
-	e.Watch(&s.mu, func() time.Duration { return s.opts.IdleTimeout }, func() { e.end(sessions.Ended("it was idle")) })
-	s.sessions[e.id] = e
-	context.AfterFunc(e.life, func() {
+	sn = &session{id: rand.Text(), opts: &s.opts, Usage: sessions.Usage{Owner: req.Caller.Owner()}}
+	sn.life, sn.end = context.WithCancelCause(s.life)
+	sn.Watch(&s.mu, func() time.Duration { return s.opts.IdleTimeout }, func() { sn.end(sessions.Ended("it was idle")) })
+	s.sessions[sn.id] = sn
+	context.AfterFunc(sn.life, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		e.Unwatch()
-		delete(s.sessions, e.id)
+		sn.Unwatch()
+		delete(s.sessions, sn.id)
 	})
-	return e, nil
+	return sn, sn.Enter(req), nil
 }
 
-// enter returns a live session, or nil, and the count that includes req until leave.
-func (s *Server) enter(req *upstream.Request) (e *entry, count *int) {
+// enter returns a live session, which is in use until leave is called, or nil.
+func (s *Server) enter(req *upstream.Request) (sn *session, leave func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e = s.sessions[req.Session.ID]
-	if e == nil || e.life.Err() != nil {
+	sn = s.sessions[req.Session.ID]
+	if sn == nil || sn.life.Err() != nil {
 		return nil, nil
 	}
-	count = e.CountOf(req)
-	e.Add(count, +1)
-	return e, count
-}
-
-func (s *Server) leave(e *entry, count *int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e.Add(count, -1)
+	return sn, sn.Enter(req)
 }
 
 func errUnknownSession() error {

@@ -4,28 +4,32 @@ import (
 	"testing"
 	"time"
 
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
 )
 
 func TestOnlyAnIdleSessionGivesWayAtTheBound(t *testing.T) {
 	s := New(nil, Options{IdleTimeout: time.Hour})
 	defer s.Close()
-	var entries []*entry
+	req := &upstream.Request{Caller: &identity.Caller{Subject: "a"}}
+	var opened []*session
+	var leaves []func()
 	for range maxSessions {
-		e, err := s.admit("a")
+		sn, leave, err := s.admit(req)
 		if err != nil {
 			t.Fatal(err)
 		}
-		entries = append(entries, e)
+		opened, leaves = append(opened, sn), append(leaves, leave)
 	}
-	if _, err := s.admit("a"); !wire.HasReason(err, wire.ReasonOverloaded) {
+	if _, _, err := s.admit(req); !wire.HasReason(err, wire.ReasonOverloaded) {
 		t.Fatalf("with every session in use, got %v", err)
 	}
-	older, newer := entries[7], entries[3]
-	s.leave(older, &older.Calls)
+	older, newer := opened[7], opened[3]
+	leaves[7]()
 	time.Sleep(20 * time.Millisecond) // past the coarsest clock's tick
-	s.leave(newer, &newer.Calls)
-	if _, err := s.admit("a"); err != nil || older.life.Err() == nil || newer.life.Err() != nil {
+	leaves[3]()
+	if _, _, err := s.admit(req); err != nil || older.life.Err() == nil || newer.life.Err() != nil {
 		t.Errorf("got %v; the older session ended with %v, and the newer with %v", err, older.life.Err(), newer.life.Err())
 	}
 }

@@ -21,9 +21,11 @@ const endpointPatience = 10 * time.Second
 // session is one GET stream. A mux.Conn gives each of its messages to its call,
 // and has the session POST those that go the other way.
 type session struct {
-	opts *Options
-	life context.Context //nolint:containedctx // the lifetime of the stream, not of a request
-	end  context.CancelCauseFunc
+	sessions.Usage // Server.mu guards it
+	id             string
+	opts           *Options
+	life           context.Context //nolint:containedctx // the lifetime of the stream, not of a request
+	end            context.CancelCauseFunc
 
 	// These are set by open.
 	endpoint upstream.Upstream
@@ -31,12 +33,6 @@ type session struct {
 
 	// latest has the headers and the token for a cancellation.
 	latest atomic.Pointer[upstream.Request]
-}
-
-func newSession(parent context.Context, opts *Options) *session {
-	s := &session{opts: opts}
-	s.life, s.end = context.WithCancelCause(parent)
-	return s
 }
 
 // open starts the stream with req's headers. ctx governs it only until open returns.
@@ -55,7 +51,7 @@ func (s *session) open(ctx context.Context, target *remote.Target, req *upstream
 
 	s.conn = mux.NewPosting(s, mux.Options{KeepAlive: s.opts.KeepAlive, Limits: s.opts.Limits, Log: throttle.Log(s.opts.Log)})
 	go func() {
-		err := s.receive(stream.Events)
+		err := s.receive(stream)
 		stream.Close()
 		s.end(sessions.Ended("the server's stream closed").Because(err))
 		s.conn.Close(context.Cause(s.life))
@@ -94,15 +90,13 @@ func (s *session) readEndpoint(target *remote.Target, get *upstream.Request, str
 }
 
 // receive passes on each message, until the stream ends.
-func (s *session) receive(events upstream.Stream) error {
-	for {
-		event, err := events.Next()
+func (s *session) receive(stream *upstream.Reply) error {
+	for next := stream.Messages(); ; {
+		m, err := next()
 		if err != nil {
 			return err
 		}
-		if event.Message != nil && event.Message.Kind != wire.Invalid {
-			s.conn.Receive(event.Message)
-		}
+		s.conn.Receive(m)
 	}
 }
 

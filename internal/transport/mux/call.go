@@ -111,9 +111,7 @@ func (c *Conn) exchange(ctx context.Context, req *upstream.Request) (*upstream.R
 	}
 	var patience <-chan time.Time
 	if !k.isHandshake() {
-		timer := time.NewTimer(c.opts.KeepAlive)
-		defer timer.Stop()
-		patience = timer.C
+		patience = time.After(c.opts.KeepAlive)
 	}
 	first, err := k.inbox.Next(ctx, patience)
 	if err != nil && !errors.Is(err, queue.ErrSilent) {

@@ -200,9 +200,7 @@ func (ls *listeners) reportTasks(ctx context.Context, base *upstream.Request) {
 	for _, id := range followed.Tasks {
 		task, err := upstream.Call(ctx, ls.conn, base.Derive(wire.MethodGetTask, wire.Object{"taskId": wire.String(id)}.Value()))
 		if err == nil {
-			ls.mu.Lock()
 			ls.deliver(wire.NewRequest(nil, wire.NotifyTask, task.Without("resultType")))
-			ls.mu.Unlock()
 		} else if ctx.Err() != nil {
 			return
 		}
@@ -239,14 +237,13 @@ func (ls *listeners) fanOut(ctx context.Context, s *subscription) {
 			ls.finish(s, m, err)
 			return
 		}
-		ls.mu.Lock()
 		ls.deliver(m)
-		ls.mu.Unlock()
 	}
 }
 
-// deliver needs ls.mu.
 func (ls *listeners) deliver(m *wire.Message) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
 	for l := range ls.all {
 		if l.filter.Admits(m) {
 			l.inbox.PutOrEnd(m)

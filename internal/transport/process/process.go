@@ -100,9 +100,6 @@ func (p *Process) Status() string {
 	return p.status
 }
 
-// LastStderr returns the last lines of stderr.
-func (p *Process) LastStderr() string { return p.stderr.last() }
-
 // HasUnreadInput reports whether something written to Stdin still waits there,
 // as it does while a launcher downloads the server.
 func (p *Process) HasUnreadInput() bool { return p.watch.isReadable(p.input.r) }

@@ -47,8 +47,9 @@ func (s *stderr) keep(line string) {
 	s.tail = append(s.tail[max(0, len(s.tail)+1-tailLines):], line)
 }
 
-func (s *stderr) last() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return strings.Join(s.tail, "\n")
+// LastStderr returns the last lines of stderr.
+func (p *Process) LastStderr() string {
+	p.stderr.mu.Lock()
+	defer p.stderr.mu.Unlock()
+	return strings.Join(p.stderr.tail, "\n")
 }

@@ -60,12 +60,10 @@ func Victim[S session](b Bound, all iter.Seq[S], owner string) (victim S, err er
 	case chosen != nil:
 		return victim, nil
 	case atShare:
-		return victim, overloaded(wire.ReasonOverloaded.Refuse("all %d sessions that one subject may have on this server are in use (limits.per_subject)", share))
+		return victim, wire.Overloaded("all %d sessions that one subject may have on this server are in use (limits.per_subject)", share).BeforeSending()
 	}
-	return victim, overloaded(wire.ReasonOverloaded.Refuse("%s", b.Full))
+	return victim, wire.Overloaded("%s", b.Full).BeforeSending()
 }
-
-func overloaded(r *wire.Refusal) error { return r.WithHeader("Retry-After", "1").BeforeSending() }
 
 // compareUse orders sessions from the idlest up. One with an open stream comes last, since its client is still there.
 func (u *Usage) compareUse(other *Usage) int {

@@ -17,6 +17,7 @@ type Usage struct {
 	Owner          string
 	Calls, Streams int
 
+	mu       sync.Locker
 	lastUsed time.Time
 	limit    func() time.Duration
 	timer    *time.Timer // nil unless it is watched
@@ -24,7 +25,7 @@ type Usage struct {
 
 // Watch calls expire, with mu held, once the session has been idle for as long as limit says.
 func (u *Usage) Watch(mu sync.Locker, limit func() time.Duration, expire func()) {
-	u.lastUsed, u.limit = time.Now(), limit
+	u.mu, u.lastUsed, u.limit = mu, time.Now(), limit
 	u.timer = time.AfterFunc(limit(), func() {
 		mu.Lock()
 		defer mu.Unlock()
@@ -51,12 +52,18 @@ func (u *Usage) Add(count *int, change int) {
 // IsIdle reports whether the session has no call and no stream.
 func (u *Usage) IsIdle() bool { return u.Calls+u.Streams == 0 }
 
-// CountOf returns the count that a request belongs to.
-func (u *Usage) CountOf(req *upstream.Request) *int {
+// Enter counts req as a call or a stream until leave is called. Enter needs the lock, and leave takes it.
+func (u *Usage) Enter(req *upstream.Request) (leave func()) {
+	count := &u.Calls
 	if req.Verb == http.MethodGet {
-		return &u.Streams
+		count = &u.Streams
 	}
-	return &u.Calls
+	u.Add(count, +1)
+	return func() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.Add(count, -1)
+	}
 }
 
 // Ended is the error for a call that was in flight when its session ended. It is

@@ -155,6 +155,9 @@ func (b *Bridge) initialize(ctx context.Context, req *upstream.Request) (*upstre
 		if assumed.onlyModern() {
 			return b.toModern.Initialize(ctx, req, upstream.Func(b.pass))
 		}
+		if b.opts.Stdio {
+			return upstream.Ask(ctx, upstream.Func(b.pass), req)
+		}
 		return b.pass(ctx, req)
 	}
 	began := time.Now()
@@ -163,13 +166,6 @@ func (b *Bridge) initialize(ctx context.Context, req *upstream.Request) (*upstre
 		assumed = b.detector.detect(ctx, req)
 	}
 	reply, err := send(assumed)
-	if err == nil && b.opts.Stdio && reply.Events != nil {
-		if reply.Message, err = reply.Answer(); err != nil {
-			reply.Close()
-			return nil, err
-		}
-		reply.Events = nil
-	}
 	if err != nil || upstream.IsGuarded(reply.Status) {
 		return reply, err
 	}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"mcp-gateway/internal/base/backoff"
 )
 
 // A server may refuse a request before it has read the body, and then stop reading or
@@ -52,10 +54,7 @@ func (c *answerFirstConn) Write(p []byte) (int, error) {
 	const controlBytes = 256 // above a TLS alert, which is written on the way to Close
 	n, err := c.Conn.Write(p)
 	if err != nil && len(p) > controlBytes {
-		select {
-		case <-c.closed:
-		case <-time.After(answerGrace):
-		}
+		backoff.ClosedWithin(c.closed, answerGrace)
 	}
 	return n, err
 }

@@ -82,8 +82,8 @@ func (t *Table[K, V]) grow(e *entry[K, V], more int) error {
 	limits := t.Limits.Load()
 	for share := wire.Share(limits.Sessions, limits.PerSubject); t.size+more > limits.Sessions || t.places[e.owner]+more > share; {
 		if !t.evictFor(e, t.places[e.owner]+more > share) {
-			return wire.ReasonOverloaded.Refuse("too many translated sessions are in use: at most %d (sessions.max), and %d for one subject (limits.per_subject)",
-				limits.Sessions, share).WithHeader("Retry-After", "1").BeforeSending()
+			return wire.Overloaded("too many translated sessions are in use: at most %d (sessions.max), and %d for one subject (limits.per_subject)",
+				limits.Sessions, share).BeforeSending()
 		}
 	}
 	e.places, t.size, t.places[e.owner] = e.places+more, t.size+more, t.places[e.owner]+more

@@ -20,7 +20,6 @@ func WithLegacySchemas(reply *upstream.Reply) (*upstream.Reply, error) {
 		return m
 	})
 	if err != nil {
-		reply.Close()
 		return nil, err
 	}
 	return reply, nil

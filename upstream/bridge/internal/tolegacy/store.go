@@ -67,8 +67,8 @@ func (s *Store) park(c *call) (ticket, error) {
 		}
 	}
 	if share := wire.Share(limits.Sessions, limits.PerSubject); len(s.parked) >= limits.Sessions || ofOwner >= share || inSession == maxParked {
-		return ticket{}, wire.ReasonOverloaded.Refuse("too many calls are waiting for input: at most %d in all (sessions.max), %d for a subject (limits.per_subject) and %d in a session",
-			limits.Sessions, share, maxParked).WithHeader("Retry-After", "1")
+		return ticket{}, wire.Overloaded("too many calls are waiting for input: at most %d in all (sessions.max), %d for a subject (limits.per_subject) and %d in a session",
+			limits.Sessions, share, maxParked)
 	}
 	if err := c.charge(); err != nil {
 		return ticket{}, err

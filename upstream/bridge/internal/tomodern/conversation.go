@@ -122,7 +122,7 @@ func (c *conversation) begin(call *rounds) (level wire.Value, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.calls) == maxCalls {
-		return nil, wire.ReasonOverloaded.Refuse("this session has %d calls in flight already", maxCalls).WithHeader("Retry-After", "1").BeforeSending()
+		return nil, wire.Overloaded("this session has %d calls in flight already", maxCalls).BeforeSending()
 	}
 	c.calls[call] = struct{}{}
 	return c.level, nil

@@ -26,7 +26,7 @@ func (a *Access) Filter(caller *identity.Caller, request *wire.Message) func(*wi
 			_, answer := refusal.Answer(m.ID)
 			return answer
 		}
-		if m.Method == wire.NotifyResourceUpdated && !a.mayRead(caller, m.Params.Get("uri").Str()) {
+		if m.Method == wire.NotifyResourceUpdated && !a.permits(caller, reading(m.Params.Get("uri").Str())) {
 			return nil // the rules passed the subscribed URI, but this may be a sub-resource
 		}
 		if !m.Result.IsObject() {
@@ -39,9 +39,9 @@ func (a *Access) Filter(caller *identity.Caller, request *wire.Message) func(*wi
 	}
 }
 
-func (a *Access) mayRead(caller *identity.Caller, uri string) bool {
+func (a *Access) permits(caller *identity.Caller, u use) bool {
 	var v verdict
-	a.judge(caller, reading(uri), &v)
+	a.judge(caller, u, &v)
 	return v.refusal == nil && v.needed == nil
 }
 
@@ -122,10 +122,8 @@ func (a *Access) filterCompletion(caller *identity.Caller, params, result wire.V
 	values := slices.Collect(result.Get("completion", "values").Elements())
 	offered := len(values)
 	values = slices.DeleteFunc(values, func(value wire.Value) bool {
-		var v verdict
 		chosen[completing] = value.Str()
-		a.judge(caller, expanding(fill(template, chosen)), &v)
-		return v.refusal != nil || v.needed != nil
+		return !a.permits(caller, expanding(fill(template, chosen)))
 	})
 	if len(values) == offered {
 		return result

@@ -33,7 +33,7 @@ func New(opts Options) http.Handler {
 	router.Get("/readyz", probe(opts.Ready))
 	router.Group(func(private chi.Router) {
 		private.Use(guard(opts.Hosts))
-		newPage(opts).mount(private)
+		mountPage(private, opts)
 	})
 	return router
 }

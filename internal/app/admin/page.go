@@ -28,38 +28,30 @@ type report struct {
 	telemetry.Activity
 }
 
-// page renders on the server, where html/template keeps the text of callers and
+// mountPage renders on the server, where html/template keeps the text of callers and
 // servers from becoming markup.
-type page struct {
-	opts     Options
-	started  time.Time
-	template *template.Template
-}
-
-func newPage(opts Options) *page {
+func mountPage(router chi.Router, opts Options) {
+	started := time.Now()
 	helpers := template.FuncMap{"age": age, "number": number, "latency": latency}
-	return &page{opts, time.Now(), template.Must(template.New("index.html").Funcs(helpers).ParseFS(files, "page/index.html"))}
-}
-
-func (p *page) mount(router chi.Router) {
+	page := template.Must(template.New("index.html").Funcs(helpers).ParseFS(files, "page/index.html"))
 	// Either fails only when the reader has gone.
 	router.Get("/", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		_ = p.template.Execute(w, newView(p.report()))
+		_ = page.Execute(w, newView(newReport(opts, started)))
 	})
 	router.Get("/status.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.MarshalWrite(w, p.report(), json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.EscapeForHTML(true))
+		_ = json.MarshalWrite(w, newReport(opts, started), json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.EscapeForHTML(true))
 	})
 	for _, name := range []string{"style.css", "refresh.js", "icon.svg"} {
 		router.Get("/"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "page/"+name) })
 	}
 }
 
-func (p *page) report() report {
-	gateway := p.opts.Status()
+func newReport(opts Options, started time.Time) report {
+	gateway := opts.Status()
 	return report{
-		Version: buildinfo.Version(), Ready: p.opts.Ready(), Started: p.started, Time: time.Now(),
-		Gateway: gateway, Activity: p.opts.Telemetry.Activity(gateway.Endpoints),
+		Version: buildinfo.Version(), Ready: opts.Ready(), Started: started, Time: time.Now(),
+		Gateway: gateway, Activity: opts.Telemetry.Activity(gateway.Endpoints),
 	}
 }

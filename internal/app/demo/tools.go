@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/base/buildinfo"
 )
 
@@ -41,13 +42,9 @@ type countInput struct {
 }
 
 func count(ctx context.Context, req *mcp.CallToolRequest, in countInput) (*mcp.CallToolResult, any, error) {
-	pace := time.NewTicker(300 * time.Millisecond)
-	defer pace.Stop()
 	for step := 1; step <= in.To; step++ {
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, 300*time.Millisecond) {
 			return nil, nil, ctx.Err()
-		case <-pace.C:
 		}
 		if token := req.Params.GetProgressToken(); token != nil {
 			progress := &mcp.ProgressNotificationParams{ProgressToken: token, Progress: float64(step), Total: float64(in.To)}

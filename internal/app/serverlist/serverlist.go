@@ -53,7 +53,9 @@ func Read(path string) (List, error) {
 	if err != nil {
 		return r.list, err
 	}
-	r.document(root, workspaceOf(absolute))
+	if workspace := workspaceOf(absolute); !r.sections(root, workspace) {
+		r.bareEntries(root, workspace)
+	}
 	if len(r.problems) > 0 {
 		return List{Files: r.list.Files}, errors.Join(r.problems...)
 	}
@@ -68,12 +70,6 @@ func workspaceOf(path string) string {
 		return filepath.Dir(dir)
 	}
 	return dir
-}
-
-func (r *reader) document(root wire.Value, workspace string) {
-	if !r.sections(root, workspace) {
-		r.bareEntries(root, workspace)
-	}
 }
 
 // sections reads each place where a client keeps servers, and reports whether there was one.

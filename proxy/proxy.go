@@ -100,6 +100,8 @@ type Proxy struct {
 	load      load
 	subjects  subjects
 	streams   streams
+	// mounted counts the requests in Settings.Handlers.
+	mounted atomic.Int64
 	// process tells the sessions whose state is here from those of other replicas, and of earlier runs.
 	process string
 }

@@ -81,9 +81,11 @@ func (x *exchange) unknownVerb() error {
 	return wire.ReasonMethodNotAllowed.Refuse("the HTTP method %s is not part of MCP", wire.Quote(x.Verb)).WithHeader("Allow", "POST, GET, DELETE")
 }
 
-// mounted serves a request with one of Settings.Handlers.
-func (x *exchange) mounted() error {
-	if err := x.admit(); err != nil {
+// mounted serves a request with one of Settings.Handlers. Those take no token, so they
+// have places of their own, and strangers cannot take the callers'.
+func (x *exchange) mounted() (err error) {
+	own := places{what: "requests for logins and pages", setting: "a tenth of limits.in_flight", limit: max(16, x.settings.InFlight/10), all: &x.proxy.mounted}
+	if x.slot, err = own.take(1); err != nil {
 		return err
 	}
 	x.Status = http.StatusOK

@@ -37,7 +37,8 @@ func TestRegistrationTakesWhatRealClientsSend(t *testing.T) {
 		}
 	}
 	many := strings.Repeat(`"https://app.example.com/a/rather/long/path",`, 100)
-	for _, uris := range []string{``, `"http://example.com/cb"`, `"javascript://a/%0aalert(1)"`, `"https://a.example/#b"`, `"/cb"`, many + `"https://a.example"`} {
+	for _, uris := range []string{``, `"http://example.com/cb"`, `"javascript://a/%0aalert(1)"`, `"https://a.example/#b"`, `"/cb"`,
+		`"x-safari-https://a.example/cb"`, `"googlechromes://a.example/cb"`, many + `"https://a.example"`} {
 		if status, answer := s.post("/oauth/register", "application/json", `{"redirect_uris":[`+uris+`]}`); status != 400 || answer.Get("error").Str() != "invalid_redirect_uri" {
 			t.Errorf("%.40s gave %d: %s", uris, status, answer)
 		}

@@ -56,7 +56,7 @@ endpoints: {/mcp: {upstream: main, routes: [{match: {method: x}, upstream: other
 				}
 			}
 			for stream, lists := range want {
-				for range strings.Fields(lists) {
+				for range strings.FieldsSeq(lists) {
 					hear(stream, stream.Next())
 				}
 			}

@@ -99,7 +99,7 @@ func (t *tokens) holderFor(caller *identity.Caller) (*holder, error) {
 	if t.own != nil {
 		return t.own, nil
 	}
-	if caller.Issuer == "" {
+	if caller.Issuer == "" || strings.HasPrefix(caller.Token, identity.LoginTokenPrefix) {
 		return nil, wire.ReasonDenied.Refuse("this upstream takes only callers with an issuer's token to exchange (upstreams.%s.oauth.grant)", t.upstream)
 	}
 	held, _ := t.exchanged.ComputeIfAbsent(caller.Token, func() (*holder, bool) { return t.exchange(caller.Token), false })

@@ -153,6 +153,8 @@ func CheckRedirectURI(uri string) error {
 	case u.User != nil || strings.Contains(uri, "#"):
 		return errors.New("may have no user or fragment")
 	case u.Scheme == "http" && !isLoopback(u), u.Scheme == "https" && u.Hostname() == "",
+		strings.HasSuffix(u.Scheme, "-http"), strings.HasSuffix(u.Scheme, "-https"), // these and the next open a web site
+		slices.Contains([]string{"googlechrome", "googlechromes", "microsoft-edge", "firefox", "brave"}, u.Scheme),
 		slices.Contains([]string{"javascript", "vbscript", "data", "blob", "file", "filesystem", "about", "view-source", "ftp", "ws", "wss"}, u.Scheme):
 		return errors.New("must be https, http on loopback, or the application's own scheme")
 	}

@@ -83,7 +83,7 @@ func (s *Server) authenticate(ctx context.Context, given credentials, t ticket) 
 		return err
 	case c.SecretDigest != "" && !slices.ContainsFunc(given.secrets, func(secret string) bool { return hasDigest(secret, c.SecretDigest) }):
 		return refuse(codeInvalidClient, "the client's secret is missing or wrong")
-	case c.document != nil:
+	case c.document != nil && own: // a stranger must not make the gateway verify with a key of their choice
 		err = s.checkAssertion(ctx, c, given.assertion)
 	}
 	if err == nil && !own {
@@ -99,7 +99,7 @@ func (s *Server) checkAssertion(ctx context.Context, c *client, assertion *jwt.J
 	}
 	published := c.document.Get("jwks")
 	if !published.IsObject() {
-		if published, err = s.documents.get(ctx, c.document.Get("jwks_uri").Str(), checkKeySet); err != nil {
+		if published, err = s.documents.get(ctx, "keys", c.document.Get("jwks_uri").Str(), checkKeySet); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,8 @@ const (
 	staleRetry   = time.Minute
 )
 
+var errThrottled = errors.New("the rate of fetches is used up")
+
 // documents fetches client ID metadata documents, and the key sets that they name.
 type documents struct {
 	http    *http.Client
@@ -69,10 +71,7 @@ func (d *documents) client(ctx context.Context, id string) (*client, error) {
 		slices.ContainsFunc(strings.Split(u.Path, "/"), func(segment string) bool { return segment == "." || segment == ".." }) {
 		return nil, refuse(codeInvalidClient, "a client_id that is a URL needs a path, and may have no user, fragment or dot segment")
 	}
-	document, err := d.get(ctx, id, func(document wire.Value) error { return checkDocument(id, document) })
-	if err == nil {
-		err = checkDocument(id, document) // the copy may have been fetched as a key set
-	}
+	document, err := d.get(ctx, "client", id, func(document wire.Value) error { return checkDocument(id, document) })
 	if err != nil {
 		return nil, err
 	}
@@ -96,10 +95,13 @@ func checkDocument(id string, document wire.Value) error {
 	return nil
 }
 
-// get returns the JSON object at an address. Only one that passes check is kept.
-func (d *documents) get(ctx context.Context, address string, check func(wire.Value) error) (wire.Value, error) {
-	body, err, _ := d.flights.Do(address, func() (any, error) {
-		kept, found := d.copies.GetIfPresent(address)
+// get returns the JSON object at an address. Only one that passes check is kept, apart
+// from other kinds, so that asking for a key set as a client cannot evict it.
+func (d *documents) get(ctx context.Context, kind, address string, check func(wire.Value) error) (wire.Value, error) {
+	key := kind + " " + address
+	body, err, _ := d.flights.Do(key, func() (any, error) {
+		kept, found := d.copies.GetIfPresent(key)
+		staleness := maxStaleness
 		if found && time.Now().Before(kept.fresh) {
 			return kept.body, nil
 		}
@@ -107,14 +109,17 @@ func (d *documents) get(ctx context.Context, address string, check func(wire.Val
 		if err == nil {
 			err = check(next.body)
 		}
-		if hasCode(err, codeUnavailable) && time.Since(kept.fetched) < maxStaleness {
+		if errors.Is(err, errThrottled) { // strangers can cause that, so it is no outage of the host's
+			staleness = maxFreshness
+		}
+		if hasCode(err, codeUnavailable) && time.Since(kept.fetched) < staleness {
 			next, err = documentCopy{kept.body, kept.fetched, time.Now().Add(staleRetry)}, nil
 		}
 		if err != nil {
-			d.copies.Invalidate(address)
+			d.copies.Invalidate(key)
 			return nil, err
 		}
-		d.copies.Set(address, next)
+		d.copies.Set(key, next)
 		return next.body, nil
 	})
 	document, _ := body.(wire.Value)
@@ -128,7 +133,7 @@ func (d *documents) fetch(ctx context.Context, address string) (documentCopy, er
 		return documentCopy{}, refuse(codeInvalidClient, "the client's document names no https address for its keys")
 	}
 	if !d.rate.Allow() {
-		return documentCopy{}, refuse(codeUnavailable, "too many clients' documents are being fetched: try again in a moment")
+		return documentCopy{}, refuse(codeUnavailable, "too many clients' documents are being fetched: try again in a moment").because(errThrottled)
 	}
 	req.Header.Set("Accept", wire.MediaJSON)
 	down := refuse(codeUnavailable, "the client's document cannot be fetched: try again later (auth.login.client_documents)")

@@ -25,6 +25,8 @@ type failure struct {
 
 func (f *failure) Error() string { return f.Description }
 
+func (f *failure) Unwrap() error { return f.cause }
+
 func (f *failure) because(cause error) *failure {
 	f.cause = cause
 	return f

@@ -253,7 +253,8 @@ func (p *provider) verify(ctx context.Context, d *discovery, token *oauth2.Token
 // describe adds what the userinfo endpoint says, if the ID token is old or lacks a claim.
 func (p *provider) describe(ctx context.Context, d *discovery, session *providerSession, oldIDToken bool) (person, error) {
 	claims := session.IDClaims
-	lacking := slices.ContainsFunc(p.opts.Claims, func(name string) bool { return claims.Get(name).IsNothing() })
+	lacking := slices.ContainsFunc(p.opts.Claims, func(name string) bool { return claims.Get(name).IsNothing() }) ||
+		!claims.Get("email").IsNothing() && claims.Get("email_verified").IsNothing()
 	if d.UserInfoEndpoint() != "" && (oldIDToken || lacking) {
 		info, err := d.UserInfo(ctx, oauth2.StaticTokenSource(&oauth2.Token{AccessToken: session.AccessToken}))
 		switch {
@@ -268,6 +269,7 @@ func (p *provider) describe(ctx context.Context, d *discovery, session *provider
 			if oldIDToken || claims.Get(name).IsNothing() {
 				claims = claims.With(value, name)
 			}
+			session.IDClaims = session.IDClaims.Without(name) // or it would come back once userinfo leaves it out
 		}
 	}
 	if verified, _ := claims.Get("email_verified").Scalar(); verified == "false" {

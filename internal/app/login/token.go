@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/base/store"
 )
 
@@ -16,7 +17,7 @@ const (
 	grantRefresh = "refresh_token"
 
 	// The prefixes let the front door, and a secret scanner, know a token at sight.
-	accessPrefix  = "mcpg_at_"
+	accessPrefix  = identity.LoginTokenPrefix
 	refreshPrefix = "mcpg_rt_"
 
 	// codeLifetime leaves time to paste a code into a client on another machine.

@@ -7,6 +7,9 @@ import (
 	"mcp-gateway/internal/wire"
 )
 
+// LoginTokenPrefix begins the access tokens that the gateway issues itself, which never leave it.
+const LoginTokenPrefix = "mcpg_at_"
+
 // Caller is the verified sender of a request. Requests with the same token may
 // share one, so it is never changed.
 type Caller struct {

@@ -113,14 +113,16 @@ endpoints: {/mcp: {upstream: tracker}}
 		t.Errorf("the configured client was not used: %+v", state)
 	}
 
-	// Behind a public URL, an anonymous caller is not this machine's user.
+	// Behind a proxy or a tunnel, an anonymous caller is not this machine's user.
 	text, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	shared := harness.Start(t, harness.Options{Dir: dir, Config: harness.Config("public_url: https://mcp.example.com\n" + string(text[strings.Index(string(text), "upstreams:"):]))})
-	if result := harness.CallTool("whoami", `{}`).Send(t, shared.MCP).Result(); !needsLogin(result) {
-		t.Errorf("an anonymous caller got %s", result)
+	for _, setting := range []string{"public_url: https://mcp.example.com", "origin: {hosts: [tunnel.example]}", "trusted_proxies: [127.0.0.1]"} {
+		shared := harness.Start(t, harness.Options{Dir: dir, Config: harness.Config(setting + "\n" + string(text[strings.Index(string(text), "upstreams:"):]))})
+		if result := harness.CallTool("whoami", `{}`).Send(t, shared.MCP).Result(); !needsLogin(result) {
+			t.Errorf("with %s, an anonymous caller got %s", setting, result)
+		}
 	}
 }
 

@@ -71,7 +71,7 @@ func choose(ctx context.Context, req *upstream.Request, k kind, name string, can
 func unknown(req *upstream.Request, k kind, name string, cause error) (*upstream.Reply, error) {
 	if cause != nil {
 		return nil, wire.ReasonUpstreamUnavailable.Refuse("no member lists the %s %s, but not all of them answered", k.noun(), wire.Quote(name)).
-			Because(cause).WithHeader("Retry-After", "2")
+			Because(cause).WithHeader("Retry-After", "2").BeforeSending()
 	}
 	var data wire.Value
 	if k == resources {

@@ -148,5 +148,5 @@ func (g *Gateway) defaultAuthenticator() (*auth.Authenticator, error) {
 		g.localToken = token
 		g.log.Info("clients on loopback need the generated token", "file", path)
 	}
-	return auth.New(auth.Options{Tokens: []auth.Token{{Subject: "local", Plain: g.localToken}}})
+	return auth.New(auth.Options{Tokens: []auth.Token{{Subject: LocalSubject, Plain: g.localToken}}})
 }

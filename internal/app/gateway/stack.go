@@ -129,7 +129,7 @@ func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s 
 		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, s.behindBridge), s.name, u.Timeout)
 		if u.Cache.Enabled {
 			s.Upstream = g.cache.Wrap(s.Upstream, cache.Options{
-				Name: s.key, Resources: u.Cache.Resources, Personal: s.personal,
+				Name: s.key, Resources: u.Cache.Resources, Personal: s.personal || s.vault != nil,
 				OnLookup: func(hit bool) { g.telemetry.CacheLookup(s.name, hit) },
 			})
 		}

@@ -52,7 +52,7 @@ func vaultOf(c *config.Config, name, publicURL string) *vaultOptions {
 	return opts
 }
 
-// isPersonal is false where only the machine's user can have a login, so that an imported server's lists stay shared.
+// isPersonal is false where only the machine's user can have a login, so that an imported server keeps one catalog and its redirects.
 func (o *vaultOptions) isPersonal() bool { return o != nil && (!o.Optional || o.DocumentURL != "") }
 
 func (o *vaultOptions) build(kept *storage, owner func(*upstream.Request) string) (*vault.Vault, error) {
@@ -111,7 +111,9 @@ func (a *assembly) isLocal(req *upstream.Request) bool {
 	if e := a.config.Endpoints[req.Endpoint]; e != nil && e.Auth == nil {
 		return req.Caller.Issuer == "" && (req.Caller.IsAnonymous() || req.Caller.Subject == LocalSubject)
 	}
-	return req.Caller.IsAnonymous() && a.config.PublicURL == "" && a.gateway.first.ListensOn(origin.Network) == ""
+	// A tunnel or a proxy brings strangers to a loopback listener.
+	published := a.config.PublicURL != "" || len(a.config.Origin.Hosts) > 0 || len(a.config.TrustedProxies) > 0
+	return req.Caller.IsAnonymous() && !published && a.gateway.first.ListensOn(origin.Network) == ""
 }
 
 func (a *assembly) canSignIn(caller *identity.Caller) bool {

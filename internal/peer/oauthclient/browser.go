@@ -3,6 +3,8 @@ package oauthclient
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +50,7 @@ func (k *Keeper) Login(ctx context.Context, owner string, challenge *Challenge, 
 		return fmt.Errorf("there is no port for the browser to come back to: %w", err)
 	}
 	defer listener.Close()
-	address, pending, err := k.Begin(ctx, owner, challenge, "http://"+listener.Addr().String()+"/callback")
+	address, pending, err := k.Begin(ctx, owner, challenge, "http://"+listener.Addr().String()+k.callbackPath())
 	if err != nil {
 		return err
 	}
@@ -67,11 +69,21 @@ func (k *Keeper) Login(ctx context.Context, owner string, challenge *Challenge, 
 	}
 }
 
+// callbackPath is a server's own where the gateway registers itself, so that one server cannot
+// have another's code sent to it (RFC 9700, section 4.4.2.2). A client made by hand needs a path that can be told.
+func (k *Keeper) callbackPath() string {
+	if k.opts.ClientID != "" || k.opts.DocumentURL != "" {
+		return "/callback"
+	}
+	sum := sha256.Sum256([]byte(k.opts.URL))
+	return "/callback/" + hex.EncodeToString(sum[:8])
+}
+
 // callback finishes the login once. Any page can send a browser to this port, so a request without the state changes nothing.
 func (k *Keeper) callback(ctx context.Context, pending *Pending, done chan<- error) http.HandlerFunc {
 	var once sync.Once
 	return func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/callback" || !pending.Matches(r.URL.Query()) {
+		if r.URL.Path != k.callbackPath() || !pending.Matches(r.URL.Query()) {
 			http.NotFound(w, r)
 			return
 		}

@@ -146,7 +146,9 @@ func (k *Keeper) findServer(ctx context.Context, issuer string) (*oauthex.AuthSe
 // on loopback, or if the operator already reaches the server that way.
 func (k *Keeper) secure(address string) bool {
 	u, err := url.Parse(address)
-	if err != nil || u.Host == "" || u.User != nil {
+	// The URL is printed to a terminal and handed to an opener, where these would be more than text.
+	unfit := func(r rune) bool { return r <= ' ' || r > '~' || r == '#' || r == '"' }
+	if err != nil || u.Host == "" || u.User != nil || strings.ContainsFunc(address, unfit) {
 		return false
 	}
 	return u.Scheme == "https" || u.Scheme == "http" && (isLoopback(u) || strings.HasPrefix(k.opts.URL, "http:"))

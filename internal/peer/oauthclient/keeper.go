@@ -22,6 +22,8 @@ import (
 const (
 	// grantLifetime is how long a login is kept after its last refresh.
 	grantLifetime = 180 * 24 * time.Hour
+	// bindingLifetime keeps a configured secret with its issuer, however long nobody logs in.
+	bindingLifetime = 100 * 365 * 24 * time.Hour
 	// rereadAfter is how soon a login or a logout elsewhere is seen here.
 	rereadAfter = 5 * time.Second
 	// lockLease is how long others wait for a process that died during a refresh or a login.

@@ -136,6 +136,8 @@ func TestDiscoveryRefusesWhatCannotBeTrusted(t *testing.T) {
 		{metadataPath, 200, `{"issuer":"https://other.test",` + endpoints + `}`, "another issuer"},
 		{metadataPath, 200, `{"issuer":"$URL",` + strings.Replace(endpoints, "S256", "plain", 1) + `}`, "PKCE"},
 		{metadataPath, 200, `{"issuer":"$URL",` + strings.Replace(endpoints, "$URL/authorize", "javascript://x/", 1) + `}`, "must be https"},
+		{metadataPath, 200, `{"issuer":"$URL",` + strings.Replace(endpoints, "/authorize", `/a?\u009b2J`, 1) + `}`, "must be https"},
+		{metadataPath, 200, `{"issuer":"$URL",` + strings.Replace(endpoints, "/authorize", `/a?\" -x`, 1) + `}`, "must be https"},
 		{metadataPath, 200, `{"issuer":"$URL",` + endpoints + `}`, ErrNoClient.Error()},
 		{"/register", 400, `{"error":"invalid_redirect_uri","error_description":"a\nb"}`, `"invalid_redirect_uri a\nb"`},
 	} {
@@ -236,5 +238,12 @@ func TestAConfiguredClientStaysWithItsIssuer(t *testing.T) {
 	}
 	if f.Requests("/register") != nil {
 		t.Error("a client was registered")
+	}
+}
+
+func TestEachServerHasItsOwnCallback(t *testing.T) {
+	one, other := New(Options{URL: "https://one.test/mcp"}), New(Options{URL: "https://other.test/mcp"})
+	if one.callbackPath() == other.callbackPath() {
+		t.Errorf("both come back to %s", one.callbackPath())
 	}
 }

@@ -116,7 +116,7 @@ func (k *Keeper) checkIssuer(ctx context.Context, issuer string) error {
 // confirmClient records that the authorization server has accepted a client.
 func (k *Keeper) confirmClient(ctx context.Context, grant *Grant) error {
 	if k.opts.ClientID != "" {
-		return k.issuers.Put(ctx, k.key(""), &grant.Issuer, grantLifetime)
+		return k.issuers.Put(ctx, k.key(""), &grant.Issuer, bindingLifetime)
 	}
 	return k.changeRegistration(ctx, grant.Client, func(r *registration) *registration {
 		r.Unfinished = time.Time{}

@@ -18,8 +18,6 @@ import (
 	"mcp-gateway/test/harness"
 )
 
-func childBinary(t *testing.T) string { return harness.Build(t, "./test/testdata/localserver") }
-
 // childServe serves the test server, with more of its upstream's keys.
 func childServe(t *testing.T, keys string) *harness.Gateway {
 	t.Helper()

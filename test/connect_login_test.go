@@ -115,12 +115,12 @@ func TestConnectLogsInOnceAndKeepsTheLogin(t *testing.T) {
 	second.want("served")
 
 	stores, _ := filepath.Glob(filepath.Join(u.dir, "home", ".config", "mcp-gateway", "connect.db"))
-	written := first.Stderr() + second.Stderr() + second.Stdout()
+	written := []byte(first.Stderr() + second.Stderr() + second.Stdout())
 	for _, name := range stores {
 		content, _ := os.ReadFile(name)
-		written += string(content)
+		written = append(written, content...)
 	}
-	if secret := regexp.MustCompile(`(access|refresh|code)-[A-Z2-7]{26}`).FindString(written); secret != "" || runtime.GOOS == "linux" && stores == nil {
+	if secret := regexp.MustCompile(`(access|refresh|code)-[A-Z2-7]{26}`).Find(written); secret != nil || runtime.GOOS == "linux" && stores == nil {
 		t.Errorf("%q is in the output or in %q", secret, stores)
 	}
 }

@@ -43,7 +43,7 @@ func aloneAndMerged(t *testing.T, test func(t *testing.T, path string)) {
 func projectClient(t *testing.T, name, root, version string, transport mcp.Transport) *mcp.ClientSession {
 	t.Helper()
 	client := mcp.NewClient(&mcp.Implementation{Name: name, Version: "1"}, nil)
-	client.AddRoots(&mcp.Root{URI: root})
+	client.AddRoots(&mcp.Root{URI: root}) //nolint:staticcheck // deprecated, but real servers go by roots
 	session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	if err != nil {
 		t.Fatal(err)

@@ -48,11 +48,12 @@ endpoints: {/mcp: {upstream: main, routes: [{match: {method: x}, upstream: other
 
 			heard := map[*harness.Response][]string{}
 			hear := func(stream *harness.Response, m *wire.Message) {
-				if m.Kind == wire.Notification {
-					heard[stream] = append(heard[stream], strings.TrimSuffix(strings.TrimPrefix(m.Method, "notifications/"), "/list_changed"))
-					if string(m.Meta.Get(wire.MetaSubscription)) != tags[stream] {
-						t.Errorf("wrongly tagged: %s", m.Raw)
-					}
+				if m.Kind != wire.Notification {
+					return
+				}
+				heard[stream] = append(heard[stream], strings.TrimSuffix(strings.TrimPrefix(m.Method, "notifications/"), "/list_changed"))
+				if string(m.Meta.Get(wire.MetaSubscription)) != tags[stream] {
+					t.Errorf("wrongly tagged: %s", m.Raw)
 				}
 			}
 			for stream, lists := range want {

@@ -133,3 +133,5 @@ func TestAQuestionWithNoSessionSuspendsOnlyItsOwnTimeout(t *testing.T) {
 	session.Post(`{"jsonrpc":"2.0","id":0,"result":{}}`).Send(t, g.MCP).WantStatus(http.StatusAccepted)
 	asking.WantRefusal(http.StatusOK, "upstream_timeout")
 }
+
+func childBinary(t *testing.T) string { return harness.Build(t, "./test/testdata/localserver") }

@@ -3,6 +3,8 @@ package test
 import (
 	"fmt"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -346,4 +348,29 @@ func TestAConnectionOutlastsAReloadButNotRevoke(t *testing.T) {
 	}
 	harness.Eventually(t, "alice's login to end", func() bool { return needsLogin(m.call("alice", "whoami")) })
 	m.wantAccount("carol", "c")
+}
+
+func TestAnotherAccountGetsAnotherSession(t *testing.T) {
+	t.Parallel()
+	m := newTeam(t, "legacy")
+	var sessions sync.Map
+	behind, _ := url.Parse(strings.TrimSuffix(m.server.MCP.Target, "/mcp"))
+	relay := httputil.NewSingleHostReverseProxy(behind)
+	relay.ErrorHandler = func(http.ResponseWriter, *http.Request, error) {}
+	m.server.with(func(s *accountState) {
+		s.Serve = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if id := r.Header.Get(wire.HeaderSession); id != "" && r.Method == http.MethodPost {
+				sessions.Store(r.Header.Get("Account"), id)
+			}
+			relay.ServeHTTP(w, r)
+		})
+	})
+	m.connect("alice", "work", m.link("alice", "whoami"))
+	m.wantAccount("alice", "work")
+	m.connect("alice", "home", m.link("alice", "erase"))
+	harness.Eventually(t, "the new login", func() bool { return harness.Text(m.call("alice", "whoami")) == "home" })
+	work, _ := sessions.Load("work")
+	if home, _ := sessions.Load("home"); work == nil || home == nil || work == home {
+		t.Errorf("the sessions are %v and %v", work, home)
+	}
 }

@@ -64,19 +64,25 @@ func (f *FirstUse) forward(ctx context.Context, req *upstream.Request) (*upstrea
 	if err != nil {
 		return nil, err
 	}
-	if f.Vault.InUse() {
-		// Caches go by the caller's token, and must not carry one account's results over to the next.
-		caller := *req.Caller
-		caller.Token += " " + login
-		req = req.Clone()
-		req.Caller, req.Fresh = &caller, req.Fresh || login == ""
-	}
+	req = f.under(login, req)
 	reply, err := f.Next.Send(ctx, req)
 	if err == nil && req.Probe && reply.Status == http.StatusUnauthorized {
 		reply.Close()
 		return nil, f.Vault.NotConnected()
 	}
 	return reply, err
+}
+
+// under keeps one account's cached results and sessions from passing to the next.
+func (f *FirstUse) under(login string, req *upstream.Request) *upstream.Request {
+	if !f.Vault.InUse() {
+		return req
+	}
+	caller := *req.Caller
+	caller.Login, caller.Token = login, caller.Token+" "+login // caches go by the token
+	req = req.Clone()
+	req.Caller, req.Fresh = &caller, req.Fresh || login == ""
+	return req
 }
 
 // use serves a tools/call or a prompts/get.

@@ -26,13 +26,14 @@ func (f *FirstUse) listen(ctx context.Context, req *upstream.Request) (*upstream
 	lists := wanted.Intersect(wire.AllLists())
 
 	follow := func() (granted wire.Filter, stop func()) {
-		if _, err := f.Vault.Require(ctx, req); isLoginRequired(err) {
+		login, err := f.Vault.Require(ctx, req)
+		if isLoginRequired(err) {
 			return granted, func() {}
 		}
 		following, stop := context.WithCancel(ctx)
 		patience, cancel := context.WithTimeout(ctx, acknowledgePatience)
 		defer cancel()
-		granted, err := fanin.Follow(following, f.Next, req, wanted, stream.Notify).Await(patience)
+		granted, err = fanin.Follow(following, f.Next, f.under(login, req), wanted, stream.Notify).Await(patience)
 		switch {
 		case isLoginRequired(err) && f.Vault.Latest(ctx, req) == "":
 			stop() // with a login, the refusal may pass

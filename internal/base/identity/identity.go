@@ -20,6 +20,8 @@ type Caller struct {
 	Claims wire.Value
 	// Token is the bearer token. It is never logged, nor sent to an upstream.
 	Token string
+	// Login names the caller's own login to an upstream, on the way there. The next may be another account's.
+	Login string
 	// Expires is when the token stops being accepted, or zero for never.
 	Expires time.Time
 }

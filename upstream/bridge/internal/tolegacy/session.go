@@ -296,9 +296,6 @@ func isLost(err error) bool {
 
 // judge gives up a session that is lost.
 func (s *session) judge(err error) error {
-	if s.id != nil && wire.HasReason(err, wire.ReasonLoginRequired) {
-		s.lose() // the next login may be another account's, which must not inherit the session
-	}
 	if s.id == nil || !isLost(err) {
 		return err
 	}

@@ -64,8 +64,8 @@ type Translator struct {
 // sessionKey says who is one client. Where the server asks for roots, a key has a
 // session for each set of them.
 type sessionKey struct {
-	translator      *Translator
-	endpoint, owner string
+	translator             *Translator
+	endpoint, owner, login string
 	// client is nil for a modern one that comes by URL.
 	client *held.Client
 	// traits is a digest of the client's name and capabilities.
@@ -141,7 +141,7 @@ func (t *Translator) session(ctx context.Context, req *upstream.Request, roots w
 		return nil, nil, wire.ReasonInvalidParams.Refuse("for a legacy server, the client's capabilities must fit in %d bytes", maxCapabilityBytes)
 	}
 	capabilities := shape.Portable(req.Message.Capabilities).Canonical()
-	key, releaseClient := sessionKey{translator: t, owner: req.Caller.Owner()}, func() {}
+	key, releaseClient := sessionKey{translator: t, owner: req.Caller.Owner(), login: req.Caller.Login}, func() {}
 	if req.Conversation != "" {
 		var err error
 		if key.client, releaseClient, err = t.Client(req); err != nil {

@@ -26,7 +26,8 @@ func duplicateKey(doc []byte) int {
 		case ':':
 			if len(hashes) == cap(hashes) && len(hashes) >= 1<<14 {
 				// Growing step by step would allocate five times as much.
-				hashes = slices.Grow(hashes, min(bytes.Count(doc[i:], []byte{':'}), (len(doc)-i)/len(`"abc":0,`)))
+				more := min(bytes.Count(doc[i:], []byte{':'}), (len(doc)-i)/len(`"abc":0,`))
+				hashes = append(make([]uint32, 0, len(hashes)+max(more, len(hashes)/4)), hashes...)
 			}
 			name, _ := unquote(lastString)
 			hashes = append(hashes, uint32(maphash.Bytes(seed, name)))

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,8 @@ type Catalog struct {
 	lists    lists
 	expiries atomic.Uint64
 	merged   bool
+	// learning has each list that is being read from a reply already in hand.
+	learning sync.Map
 }
 
 // New makes an empty catalog. A personal upstream knows who is calling, and may

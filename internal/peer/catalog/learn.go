@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -22,9 +23,18 @@ func (c *Catalog) learn(ctx context.Context, req *upstream.Request, reply *upstr
 			return
 		}
 		// With no wait, the list is read beside the reply and not before it.
-		_, _ = c.lists.of(req.Caller).Get(ctx, 0, func(context.Context) (tools, time.Duration, error) {
+		list := c.lists.of(req.Caller)
+		_, _ = list.Get(ctx, 0, func(context.Context) (tools, time.Duration, error) {
+			c.learning.Store(list, true)
+			defer c.learning.Delete(list)
 			known, err := c.lists.index(req.Caller, m.Result.Get("tools").Elements())
 			return known, upstream.Listing{TTLMs: m.Result.Get("ttlMs").Int()}.Lifetime(), err
 		})
 	})
+}
+
+// isLearning reports whether the caller's list is on its way, and waits for no server.
+func (c *Catalog) isLearning(caller *identity.Caller) bool {
+	_, learning := c.learning.Load(c.lists.of(caller))
+	return learning
 }

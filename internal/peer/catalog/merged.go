@@ -22,7 +22,7 @@ func NewMerged(personal bool) *Catalog {
 // lookUp returns the tool that req calls from the list that get gives. If a merge's list is
 // slow, it asks for that one tool. The answer is not kept, so the catalog never holds part of a list.
 func (c *Catalog) lookUp(ctx context.Context, via upstream.Upstream, req *upstream.Request, get func(wait time.Duration) (tools, error)) (Tool, error) {
-	if c.merged {
+	if c.merged && !c.isLearning(req.Caller) {
 		listed, err := get(wholeListWait)
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return listed[req.Message.Name], err

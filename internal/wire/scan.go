@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// scanner walks a JSON document and hands out views into it. Its first error
+// scanner checks that a document is JSON, and hands out views into it. Its first error
 // sticks, and ends every loop over it.
 type scanner struct {
 	doc     []byte
@@ -111,24 +111,6 @@ func nestsDeeper(text []byte, limit int) bool {
 	return depth > limit
 }
 
-// stringEnd returns the offset just past the string that begins at start, or the end of text.
-func stringEnd(text []byte, start int) int {
-	for end := start + 1; ; {
-		quote := bytes.IndexByte(text[end:], '"')
-		if quote < 0 {
-			return len(text)
-		}
-		end += quote + 1
-		backslashes := 0
-		for text[end-2-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return end
-		}
-	}
-}
-
 // object reads the next value. If it is an object, visit gets each member's name
 // and must read that member's value.
 func (s *scanner) object(visit func(name []byte)) Value {
@@ -147,46 +129,6 @@ func (s *scanner) object(visit func(name []byte)) Value {
 		return nil
 	}
 	return s.doc[start:s.offset():s.offset()]
-}
-
-// member is one member of an object, with its place in that object's text.
-type member struct {
-	name       []byte
-	value      Value
-	start, end int // from the name's opening quote to the value's end
-}
-
-func (v Value) walk(visit func(member) bool) {
-	if !v.IsObject() {
-		return
-	}
-	s := scan(v)
-	defer s.release()
-	for s.enter(); s.more(); {
-		quoted := s.value()
-		start := s.offset() - len(quoted)
-		value := s.value()
-		if value == nil {
-			return
-		}
-		name, _ := unquote(quoted)
-		if !visit(member{name, value, start, s.offset()}) {
-			return
-		}
-	}
-}
-
-func (v Value) member(key string) (match member, found bool) {
-	// Most keys that are looked for are absent, and without escapes that shows at a glance.
-	// The end of a long key does as well as all of it, and is converted without an allocation.
-	if len(v) <= UncountedBytes && bytes.IndexByte(v, '\\') < 0 && !bytes.Contains(v, []byte(key[max(0, len(key)-32):])) {
-		return match, false
-	}
-	v.walk(func(m member) bool {
-		match, found = m, string(m.name) == key
-		return !found
-	})
-	return match, found
 }
 
 func unquote(quoted []byte) (text []byte, ok bool) {

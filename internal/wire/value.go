@@ -95,12 +95,8 @@ func (v Value) Elements() iter.Seq[Value] {
 		if !v.IsArray() {
 			return
 		}
-		s := scan(v)
-		defer s.release()
-		for s.enter(); s.more(); {
-			if !yield(s.value()) {
-				return
-			}
+		for element, end := v.next(len("[")); element != nil && yield(element); {
+			element, end = v.next(end)
 		}
 	}
 }

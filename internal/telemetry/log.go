@@ -10,6 +10,8 @@ import (
 	"mcp-gateway/internal/wire"
 )
 
+const requestMessage = "request"
+
 // logRequest writes the audit line. It goes to the handler directly, because a
 // Logger would look up the caller and the time for each request.
 func (t *Telemetry) logRequest(r *Record) {
@@ -17,9 +19,16 @@ func (t *Telemetry) logRequest(r *Record) {
 	if !t.log.Enabled(ctx, level) {
 		return
 	}
-	line := slog.NewRecord(r.end, level, "request", 0)
-	line.AddAttrs(t.appendAccess(r.appendAttrs(make([]slog.Attr, 0, 24)), r)...)
+	attrs := t.appendAccess(r.appendAttrs(make([]slog.Attr, 0, 24)), r)
 	mayHaveRun := !r.FirstByte.IsZero() || r.Upstream != "" && !r.isDenied()
+	if t.jsonLog != nil {
+		if line, ok := appendPlainLine(make([]byte, 0, 640), r.end, level, attrs); ok {
+			t.jsonLog.add(line, mayHaveRun && t.jsonLog.strict.Load())
+			return
+		}
+	}
+	line := slog.NewRecord(r.end, level, requestMessage, 0)
+	line.AddAttrs(attrs...)
 	_ = either(mayHaveRun, t.admitted, t.log).Handle(ctx, line) // there is nowhere else to report a broken log
 }
 

@@ -20,6 +20,8 @@ const (
 	reserveBytes = 64 << 20
 	// reusedBytes is the largest buffer that is kept for the next lines.
 	reusedBytes = 256 << 10
+	// A busy log gathers lines for gatherTime between writes, once it has used up burstTime's worth of those.
+	gatherTime, burstTime = 5 * time.Millisecond, time.Second
 	// flushTimeout is how long an exit waits for the log's reader.
 	flushTimeout = 2 * time.Second
 )
@@ -30,6 +32,7 @@ type Log struct {
 
 	// admitted takes the lines of requests that were sent to an upstream.
 	admitted slog.Handler
+	isJSON   bool
 	out      io.Writer
 	wake     chan struct{}
 	closing  context.CancelFunc
@@ -47,6 +50,7 @@ type Log struct {
 // NewLog writes JSON, text or readable lines to out, until Close.
 func NewLog(out io.Writer, format string, level slog.Leveler) *Log {
 	l := &Log{out: out, limit: DefaultLogBytes, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	l.isJSON = format != "text" && format != FormatReadable
 	handler := func(reserved func() bool) slog.Handler {
 		w, opts := lineWriter{l, reserved}, &slog.HandlerOptions{Level: level}
 		switch format {
@@ -103,23 +107,26 @@ type lineWriter struct {
 }
 
 func (w lineWriter) Write(line []byte) (int, error) {
-	l := w.log
+	w.log.add(line, w.reserved())
+	return len(line), nil
+}
+
+func (l *Log) add(line []byte, reserved bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	room := l.limit - l.backlog
-	if w.reserved() {
+	if reserved {
 		room += reserveBytes
 	}
 	if room <= 0 {
 		l.dropped.Add(1)
-		return len(line), nil
+		return
 	}
 	l.pending, l.backlog = append(l.pending, line...), l.backlog+len(line)
 	select {
 	case l.wake <- struct{}{}:
 	default:
 	}
-	return len(line), nil
 }
 
 // run writes the buffer out, and tells losses of the lines that were dropped meanwhile.
@@ -127,10 +134,10 @@ func (l *Log) run(ctx context.Context, losses *slog.Logger) {
 	defer close(l.done)
 	var batch []byte
 	var reported int64
+	var due time.Time
 	for {
 		closing := ctx.Err() != nil
 		l.mu.Lock()
-		l.backlog -= len(batch)
 		if cap(batch) > reusedBytes {
 			batch = nil
 		}
@@ -143,6 +150,7 @@ func (l *Log) run(ctx context.Context, losses *slog.Logger) {
 		switch {
 		case len(batch) > 0:
 			l.write(ctx, batch)
+			due = l.gather(ctx, due)
 		case closing:
 			return
 		default:
@@ -157,10 +165,26 @@ func (l *Log) run(ctx context.Context, losses *slog.Logger) {
 // write tries again until the log closes, since a full disk may get room again.
 func (l *Log) write(ctx context.Context, batch []byte) {
 	pause := backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
-	for {
-		n, err := l.out.Write(batch)
-		if batch = batch[n:]; err == nil || !pause.Wait(ctx) {
-			return
+	for rest := batch; ; {
+		n, err := l.out.Write(rest)
+		if rest = rest[n:]; err == nil || !pause.Wait(ctx) {
+			break
 		}
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.backlog -= len(batch)
+}
+
+// gather waits until the write after the one that was due, and returns that time.
+// A smaller buffer waits less, so that the wait never fills it.
+func (l *Log) gather(ctx context.Context, due time.Time) time.Time {
+	l.mu.Lock()
+	pause := gatherTime * time.Duration(min(l.limit, DefaultLogBytes)) / DefaultLogBytes
+	l.mu.Unlock()
+	wait := max(time.Until(due), -burstTime) + pause
+	if due = time.Now().Add(wait); wait > 0 {
+		backoff.Sleep(ctx, wait)
+	}
+	return due
 }

@@ -30,7 +30,7 @@ func Readable(text []byte) string {
 		head += server + ": "
 	}
 	switch message := f.take("msg"); message {
-	case "request":
+	case requestMessage:
 		head += f.request()
 	case "child stderr", "child stdout":
 		head += fmt.Sprintf("%s[%s] %s", strings.TrimPrefix(message, "child "), f.take("pid"), f.take("text"))

@@ -27,6 +27,7 @@ type Options struct {
 // Telemetry lives as long as the process, so that a reload resets no counter.
 type Telemetry struct {
 	log, admitted slog.Handler
+	jsonLog       *Log // nil if lines have another format
 	requestLog    atomic.Bool
 	loggedClaims  atomic.Pointer[[]match.Claim]
 	verdicts      map[wire.Reason]wire.Verdict
@@ -43,7 +44,7 @@ func New(ctx context.Context, opts Options) (*Telemetry, error) {
 	}
 	t := &Telemetry{log: opts.Log.Handler(), verdicts: wire.Verdicts(), metrics: newMetrics(opts.Status), tracing: tracing}
 	if t.admitted = t.log; opts.Buffer != nil {
-		t.admitted = opts.Buffer.admitted
+		t.admitted, t.jsonLog = opts.Buffer.admitted, either(opts.Buffer.isJSON, opts.Buffer, nil)
 	}
 	t.requestLog.Store(true)
 	return t, nil

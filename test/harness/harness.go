@@ -7,6 +7,7 @@
 package harness
 
 import (
+	"crypto/tls"
 	"io"
 	"net"
 	"os"
@@ -69,7 +70,16 @@ func DeadTarget(t testing.TB) string {
 // SocketRelay puts the TCP server at address (host:port) on a socket, and returns unix:PATH.
 func SocketRelay(t testing.TB, address string) string {
 	t.Helper()
-	listener := listen(t, true)
+	return "unix:" + relayAll(t, listen(t, true), address)
+}
+
+// TLSRelay puts the TCP server at address behind TLS, and returns the new host:port.
+func TLSRelay(t testing.TB, address string, certificate Certificate) string {
+	t.Helper()
+	return relayAll(t, tls.NewListener(listen(t, false), &tls.Config{Certificates: []tls.Certificate{certificate.Pair}}), address)
+}
+
+func relayAll(t testing.TB, listener net.Listener, address string) string {
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
@@ -80,7 +90,7 @@ func SocketRelay(t testing.TB, address string) string {
 			go relay(t, near, address)
 		}
 	}()
-	return "unix:" + listener.Addr().String()
+	return listener.Addr().String()
 }
 
 func relay(t testing.TB, near net.Conn, address string) {

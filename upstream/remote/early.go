@@ -26,11 +26,13 @@ const (
 // writeLarge writes pieces, and leaves to a goroutine what the server does not take at once.
 // c.writing is true until that has written all of it. Closing the connection ends it.
 func (c *conn) writeLarge(pieces net.Buffers) (written int64, err error) {
-	_ = c.socket.SetWriteDeadline(time.Now().Add(blockedAfter))
-	written, err = pieces.WriteTo(c.socket)
-	_ = c.socket.SetWriteDeadline(time.Time{})
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		return written, err
+	if !c.isSecure() { // TLS cannot go on after a write's deadline
+		_ = c.socket.SetWriteDeadline(time.Now().Add(blockedAfter))
+		written, err = pieces.WriteTo(c.socket)
+		_ = c.socket.SetWriteDeadline(time.Time{})
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, err
+		}
 	}
 	c.writing.Store(true)
 	go func() {
@@ -48,6 +50,10 @@ type answerFirstConn struct {
 
 	closed    chan struct{}
 	closeOnce sync.Once
+}
+
+func newAnswerFirstConn(socket net.Conn) *answerFirstConn {
+	return &answerFirstConn{Conn: socket, closed: make(chan struct{})}
 }
 
 func (c *answerFirstConn) Write(p []byte) (int, error) {

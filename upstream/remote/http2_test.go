@@ -43,12 +43,7 @@ func frameServer(t *testing.T, at int64, fault func(*http2.Framer, uint32) error
 	}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	target, err := New(Options{Address: server.URL, TLS: server.Client().Transport.(*http.Transport).TLSClientConfig})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(target.Close)
-	return target, requests
+	return newTarget(t, Options{Address: server.URL, TLS: server.Client().Transport.(*http.Transport).TLSClientConfig}), requests
 }
 
 func TestCallThatAnHTTP2ServerResetsIsNotSentAgain(t *testing.T) {

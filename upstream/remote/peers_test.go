@@ -2,10 +2,12 @@ package remote
 
 import (
 	"bufio"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,26 +20,37 @@ import (
 
 const result = `{"jsonrpc":"2.0","id":1,"result":{}}`
 
-// eachClient runs a test over both HTTP clients, which must behave alike.
+// eachClient runs a test over each HTTP/1.1 client, and they must behave alike.
 func eachClient(t *testing.T, run func(t *testing.T, connect func(Options) *Target)) {
 	t.Helper()
 	t.Parallel()
-	for _, kind := range []string{"plain", "standard"} {
+	for _, kind := range []string{"plain", "secure", "standard"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			run(t, func(opts Options) *Target {
-				target, err := New(opts)
-				if err != nil {
-					t.Fatal(err)
+				if address, _ := url.Parse(opts.Address); kind == "secure" && address.Scheme == "http" {
+					certificate := harness.NewCertificate(t, "server")
+					address.Scheme, address.Host = "https", harness.TLSRelay(t, address.Host, certificate)
+					opts.Address, opts.TLS = address.String(), &tls.Config{RootCAs: certificate.Pool}
 				}
+				target := newTarget(t, opts)
 				if plain, ok := target.client.(*plainClient); ok && kind == "standard" {
 					target.client = newStandardClient(plain.site, opts)
 				}
-				t.Cleanup(target.Close)
 				return target
 			})
 		})
 	}
+}
+
+func newTarget(t *testing.T, opts Options) *Target {
+	t.Helper()
+	target, err := New(opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(target.Close)
+	return target
 }
 
 // rawServer writes whatever bytes a test wants, which net/http's server would not.

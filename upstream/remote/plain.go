@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -26,11 +27,12 @@ const (
 	replyBufferBytes, standingBufferBytes = 4 << 10, 512
 )
 
-// plainClient speaks HTTP/1.1 without TLS in the caller's own goroutine. That
+// plainClient speaks HTTP/1.1 in the caller's own goroutine. That
 // saves the hand-offs that are a third of the cost of a call through Transport.
 type plainClient struct {
 	site
-	hostPort string
+	// open makes a new connection.
+	open func(context.Context) (*conn, error)
 	// afterURI is the rest of the request line, and the Host header.
 	afterURI string
 	idle     idleConns
@@ -40,8 +42,14 @@ type plainClient struct {
 
 func newPlainClient(s site) *plainClient {
 	return &plainClient{
-		site:     s,
-		hostPort: net.JoinHostPort(s.url.Hostname(), cmp.Or(s.url.Port(), "80")),
+		site: s,
+		open: func(ctx context.Context) (*conn, error) {
+			socket, err := s.connect(ctx, s.hostPort())
+			if err != nil {
+				return nil, err
+			}
+			return newConn(socket, quietCheck(socket)), nil
+		},
 		afterURI: " HTTP/1.1\r\nHost: " + s.host + "\r\n",
 		spare:    sync.Pool{New: func() any { return new([inlineBytes]byte) }},
 	}
@@ -88,14 +96,12 @@ func (c *plainClient) conn(ctx context.Context) (*conn, error) {
 	if idle := c.idle.take(); idle != nil {
 		return idle, nil
 	}
-	var socket net.Conn
+	var opened *conn
 	var err error
 	var dialling sync.WaitGroup
-	dialling.Go(func() { socket, err = c.connect(ctx, c.hostPort) })
-	if dialling.Wait(); err != nil {
-		return nil, err
-	}
-	return newConn(socket), nil
+	dialling.Go(func() { opened, err = c.open(ctx) })
+	dialling.Wait()
+	return opened, err
 }
 
 func (c *plainClient) write(conn *conn, request outbound) (written int64, err error) {
@@ -135,8 +141,8 @@ type conn struct {
 	writing atomic.Bool // a request is not yet written in full
 }
 
-func newConn(socket net.Conn) *conn {
-	return &conn{socket: socket, limited: io.LimitedReader{R: socket}, isQuiet: quietCheck(socket)}
+func newConn(socket net.Conn, isQuiet func() bool) *conn {
+	return &conn{socket: socket, limited: io.LimitedReader{R: socket}, isQuiet: isQuiet}
 }
 
 // setBuffer loses nothing between exchanges, since a connection with bytes left over is not kept.
@@ -157,7 +163,20 @@ func (c *conn) readResponse() (*http.Response, error) {
 	}
 }
 
-func (c *conn) close() { _ = c.socket.Close() }
+func (c *conn) isSecure() bool {
+	_, secure := c.socket.(*tls.Conn)
+	return secure
+}
+
+// close ends a read at once, and never waits, as TLS may have to for its closing alert.
+func (c *conn) close() {
+	if !c.isSecure() {
+		_ = c.socket.Close()
+		return
+	}
+	_ = c.socket.SetReadDeadline(time.Now())
+	go c.socket.Close()
+}
 
 // plainBody is a response's body, and decides what becomes of its connection.
 type plainBody struct {

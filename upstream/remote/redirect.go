@@ -92,7 +92,7 @@ func (t *Target) resolve(from *location, reference, forwardedHost string) (*loca
 // isSameOrigin also holds where an HTTPS server writes http for its own scheme, as
 // one does behind a proxy that ends TLS for it.
 func isSameOrigin(own, other *url.URL) bool {
-	defaultPort := map[string]string{"http": "80", "https": "443"}[own.Scheme]
+	port := defaultPort(own.Scheme)
 	return (other.Scheme == own.Scheme || other.Scheme == "http") && own.Host != "" &&
-		strings.EqualFold(own.Hostname(), other.Hostname()) && cmp.Or(own.Port(), defaultPort) == cmp.Or(other.Port(), defaultPort)
+		strings.EqualFold(own.Hostname(), other.Hostname()) && cmp.Or(own.Port(), port) == cmp.Or(other.Port(), port)
 }

@@ -12,8 +12,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"mcp-gateway/internal/base/localnet"
 	"mcp-gateway/internal/wire"
@@ -103,10 +106,13 @@ func New(opts Options) (*Target, error) {
 	s := site{u, cmp.Or(header.Get("Host"), u.Host), dial, cmp.Or(opts.IdleTimeout, defaultIdleTimeout)}
 	t := &Target{rules: newHeaderRules(header, opts.ThirdParty, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newLocation(u)}
 	t.current.Store(t.configured)
-	if canPeek && u.Scheme == "http" && !opts.H2C && !s.isProxied() {
-		t.client = newPlainClient(s)
-	} else {
+	switch {
+	case !canPeek || opts.H2C || s.isProxied() || !s.isPlainlyNamed():
 		t.client = newStandardClient(s, opts)
+	case u.Scheme == "https":
+		t.client = newSecureClient(s, opts)
+	default:
+		t.client = newPlainClient(s)
 	}
 	return t, nil
 }
@@ -126,6 +132,23 @@ func (t *Target) MessageEndpoint(stream *upstream.Request, reference string) (up
 func (s site) isProxied() bool {
 	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: s.url})
 	return s.dial == nil && (proxy != nil || err != nil)
+}
+
+// isPlainlyNamed is false for a name that Transport rewrites: one in Unicode, or with an IPv6 zone.
+func (s site) isPlainlyNamed() bool {
+	names := s.url.Host + s.host
+	return httpguts.ValidHostHeader(names) && !strings.Contains(names, "%")
+}
+
+func (s site) hostPort() string {
+	return net.JoinHostPort(s.url.Hostname(), cmp.Or(s.url.Port(), defaultPort(s.url.Scheme)))
+}
+
+func defaultPort(scheme string) string {
+	if scheme == "https" {
+		return "443"
+	}
+	return "80"
 }
 
 func (s site) connect(ctx context.Context, hostPort string) (net.Conn, error) {

@@ -172,7 +172,11 @@ func TestIdleConnectionThatTheServerTouchedIsDropped(t *testing.T) {
 			target := connect(server.Options)
 			wantResult(t, target, newCall())
 			touch(<-conns)
-			if plain, ok := target.client.(*plainClient); ok {
+			plain, ok := target.client.(*plainClient)
+			if secure, isSecure := target.client.(*secureClient); isSecure {
+				plain, ok = secure.plain, true
+			}
+			if ok {
 				harness.Eventually(t, "the touch to arrive", func() bool { return !plain.idle.conns[0].isQuiet() })
 			} else {
 				time.Sleep(300 * time.Millisecond) // Transport notices in a goroutine, and does not say when

@@ -21,7 +21,7 @@ const maxAttempts = 3
 // in the gateway's memory, where Transport's default would be 4 MiB for each slow client.
 const windowBytes = 256 << 10
 
-// standardClient uses net/http's Transport: for TLS, HTTP/2 and proxies.
+// standardClient uses net/http's Transport: for HTTP/2 and proxies, and on Windows.
 type standardClient struct {
 	site
 	transport   atomic.Pointer[http.Transport]
@@ -35,7 +35,7 @@ func newStandardClient(s site, opts Options) *standardClient {
 			if err != nil {
 				return nil, err
 			}
-			return &answerFirstConn{Conn: socket, closed: make(chan struct{})}, nil
+			return newAnswerFirstConn(socket), nil
 		},
 		TLSClientConfig:        opts.TLS.Clone(),
 		TLSHandshakeTimeout:    dialTimeout,

@@ -1,0 +1,129 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	protocolHTTP2 = "h2"
+	// handOverTimeout ends a connection that Transport has not taken, since its caller has gone.
+	handOverTimeout = time.Second
+)
+
+var errHTTP2 = errors.New("the server speaks HTTP/2")
+
+// secureClient reaches a server over TLS. plainClient has the requests until a handshake
+// settles on HTTP/2. From then on Transport has them, beginning with that connection.
+type secureClient struct {
+	site
+	config   *tls.Config
+	plain    *plainClient
+	standard *standardClient
+
+	handOver    sync.Once
+	offersHTTP2 atomic.Bool
+	first       atomic.Pointer[tls.Conn]
+}
+
+func newSecureClient(s site, opts Options) *secureClient {
+	c := &secureClient{site: s, config: cmp.Or(opts.TLS.Clone(), new(tls.Config)), plain: newPlainClient(s), standard: newStandardClient(s, opts)}
+	c.config.ServerName, c.config.NextProtos = cmp.Or(c.config.ServerName, s.url.Hostname()), []string{protocolHTTP2, "http/1.1"}
+	c.plain.open, c.standard.transport.Load().DialTLSContext = c.openForPlain, c.openForTransport
+	return c
+}
+
+func (c *secureClient) do(ctx context.Context, request outbound) (*http.Response, error) {
+	if !c.offersHTTP2.Load() {
+		if response, err := c.plain.do(ctx, request); !errors.Is(err, unsentError{errHTTP2}) {
+			return response, err
+		}
+	}
+	return c.standard.do(ctx, request)
+}
+
+func (c *secureClient) closeIdle() {
+	c.plain.closeIdle()
+	c.standard.closeIdle()
+}
+
+// carrier is the connection beneath TLS. It can be wrapped once the handshake has told what it will carry.
+type carrier struct{ net.Conn }
+
+func (c *secureClient) handshake(ctx context.Context) (*tls.Conn, *carrier, error) {
+	socket, err := c.connect(ctx, c.hostPort())
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	under := &carrier{socket}
+	secure := tls.Client(under, c.config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		return nil, nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	if isHTTP2(secure) {
+		under.Conn = newGatheringConn(socket)
+	}
+	return secure, under, nil
+}
+
+func isHTTP2(secure *tls.Conn) bool {
+	return secure.ConnectionState().NegotiatedProtocol == protocolHTTP2
+}
+
+func (c *secureClient) openForPlain(ctx context.Context) (*conn, error) {
+	secure, under, err := c.handshake(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !isHTTP2(secure) {
+		socketIsQuiet := quietCheck(under.Conn)
+		return newConn(secure, func() bool { return socketIsQuiet() && holdsNothing(secure) }), nil
+	}
+	c.handOver.Do(func() {
+		c.first.Store(secure)
+		c.offersHTTP2.Store(true)
+		time.AfterFunc(handOverTimeout, func() {
+			if unused := c.first.Swap(nil); unused != nil {
+				_ = unused.Close()
+			}
+		})
+		secure = nil
+	})
+	if secure != nil {
+		_ = secure.Close()
+	}
+	return nil, errHTTP2
+}
+
+func (c *secureClient) openForTransport(ctx context.Context, _, _ string) (net.Conn, error) {
+	if first := c.first.Swap(nil); first != nil {
+		return first, nil
+	}
+	secure, under, err := c.handshake(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !isHTTP2(secure) {
+		under.Conn = newAnswerFirstConn(under.Conn)
+	}
+	return secure, nil
+}
+
+// holdsNothing reports whether TLS has read nothing ahead. With its deadline past, a read gets only that.
+func holdsNothing(secure *tls.Conn) bool {
+	_ = secure.SetReadDeadline(time.Unix(1, 0))
+	_, err := secure.Read(make([]byte, 1))
+	return errors.Is(err, os.ErrDeadlineExceeded) && secure.SetReadDeadline(time.Time{}) == nil
+}

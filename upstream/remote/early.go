@@ -35,11 +35,16 @@ func (c *conn) writeLarge(pieces net.Buffers) (written int64, err error) {
 		}
 	}
 	c.writing.Store(true)
+	done := make(chan struct{})
 	go func() {
+		defer close(done)
 		// After a failure the read fails too, or finds the server's answer.
 		_, err := pieces.WriteTo(c.socket)
 		c.writing.Store(err != nil)
 	}()
+	if c.isSecure() { // or a quick reply would find c.writing still true, and cost the connection
+		backoff.ClosedWithin(done, blockedAfter)
+	}
 	return written, nil
 }
 

@@ -43,7 +43,7 @@ func frameServer(t *testing.T, at int64, fault func(*http2.Framer, uint32) error
 	}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	return newTarget(t, Options{Address: server.URL, TLS: server.Client().Transport.(*http.Transport).TLSClientConfig}), requests
+	return newTarget(t, Options{Address: server.URL, TLS: trusting(server)}), requests
 }
 
 func TestCallThatAnHTTP2ServerResetsIsNotSentAgain(t *testing.T) {

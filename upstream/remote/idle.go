@@ -11,6 +11,9 @@ import (
 
 // idleConns is a stack, so that connections a burst left behind grow old and go.
 type idleConns struct {
+	// freed receives a value when there may be a connection to take.
+	freed chan struct{}
+
 	mu      sync.Mutex
 	conns   []*conn
 	sweeper *time.Timer // set while a sweep is due
@@ -48,6 +51,10 @@ func (p *idleConns) put(c *conn, idleFor time.Duration) {
 		return
 	}
 	p.conns = append(p.conns, c)
+	select {
+	case p.freed <- struct{}{}:
+	default:
+	}
 	if p.sweeper == nil {
 		p.sweeper = time.AfterFunc(idleFor, p.sweep)
 	}

@@ -22,10 +22,9 @@ func quietCheck(socket net.Conn) func() bool {
 	raw, err := system.SyscallConn()
 	var quiet bool
 	var one [1]byte
-	// Go's sockets do not block, and a connection on which a byte is found is closed anyway.
-	read := func(fd uintptr) {
-		_, err := syscall.Read(int(fd), one[:])
+	peek := func(fd uintptr) {
+		_, _, err := syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK) // Go's sockets do not block
 		quiet = errors.Is(err, syscall.EAGAIN)
 	}
-	return func() bool { return err == nil && raw.Control(read) == nil && quiet }
+	return func() bool { return err == nil && raw.Control(peek) == nil && quiet }
 }

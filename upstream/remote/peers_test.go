@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -51,6 +52,10 @@ func newTarget(t *testing.T, opts Options) *Target {
 	}
 	t.Cleanup(target.Close)
 	return target
+}
+
+func trusting(server *httptest.Server) *tls.Config {
+	return server.Client().Transport.(*http.Transport).TLSClientConfig
 }
 
 // rawServer writes whatever bytes a test wants, which net/http's server would not.

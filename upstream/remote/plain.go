@@ -36,6 +36,8 @@ type plainClient struct {
 	// afterURI is the rest of the request line, and the Host header.
 	afterURI string
 	idle     idleConns
+	// spareDials counts the dials that go on though their callers no longer wait.
+	spareDials atomic.Int64
 	// spare has each *[inlineBytes]byte in which no request is being put together.
 	spare sync.Pool
 }
@@ -50,6 +52,7 @@ func newPlainClient(s site) *plainClient {
 			}
 			return newConn(socket, quietCheck(socket)), nil
 		},
+		idle:     idleConns{freed: make(chan struct{}, 1)},
 		afterURI: " HTTP/1.1\r\nHost: " + s.host + "\r\n",
 		spare:    sync.Pool{New: func() any { return new([inlineBytes]byte) }},
 	}
@@ -72,6 +75,10 @@ func (c *plainClient) do(ctx context.Context, request outbound) (*http.Response,
 	} else {
 		conn.setBuffer(replyBufferBytes)
 	}
+	if request.Verb == http.MethodGet && conn.wasIdle() && conn.endsUnanswered() { // the server closed it just then
+		_ = exchange.Close()
+		return c.do(ctx, request)
+	}
 	// A server may refuse a large body before it has read it, so read in any case.
 	response, err := conn.readResponse()
 	if err != nil {
@@ -85,23 +92,6 @@ func (c *plainClient) do(ctx context.Context, request outbound) (*http.Response,
 	exchange.ended.Store(response.Body == http.NoBody)
 	response.Body = exchange
 	return response, nil
-}
-
-// conn returns an idle connection or a new one. Dialling takes more stack than the rest of a call,
-// so it has a goroutine of its own: the caller's would keep that stack for as long as its stream lasts.
-func (c *plainClient) conn(ctx context.Context) (*conn, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	if idle := c.idle.take(); idle != nil {
-		return idle, nil
-	}
-	var opened *conn
-	var err error
-	var dialling sync.WaitGroup
-	dialling.Go(func() { opened, err = c.open(ctx) })
-	dialling.Wait()
-	return opened, err
 }
 
 func (c *plainClient) write(conn *conn, request outbound) (written int64, err error) {
@@ -142,7 +132,7 @@ type conn struct {
 }
 
 func newConn(socket net.Conn, isQuiet func() bool) *conn {
-	return &conn{socket: socket, limited: io.LimitedReader{R: socket}, isQuiet: isQuiet}
+	return &conn{socket: socket, limited: io.LimitedReader{R: socket, N: math.MaxInt64}, isQuiet: isQuiet}
 }
 
 // setBuffer loses nothing between exchanges, since a connection with bytes left over is not kept.
@@ -150,6 +140,13 @@ func (c *conn) setBuffer(size int) {
 	if c.reader == nil || c.reader.Size() != size {
 		c.reader = bufio.NewReaderSize(&c.limited, size)
 	}
+}
+
+func (c *conn) wasIdle() bool { return !c.expires.IsZero() }
+
+func (c *conn) endsUnanswered() bool {
+	_, err := c.reader.Peek(1)
+	return err != nil
 }
 
 func (c *conn) readResponse() (*http.Response, error) {
@@ -174,7 +171,7 @@ func (c *conn) close() {
 		_ = c.socket.Close()
 		return
 	}
-	_ = c.socket.SetReadDeadline(time.Now())
+	_ = c.socket.SetDeadline(time.Now())
 	go c.socket.Close()
 }
 

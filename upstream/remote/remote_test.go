@@ -216,6 +216,25 @@ func TestCallThatLeftIsNeverSentAgain(t *testing.T) {
 	})
 }
 
+func TestGETIsSentAgainIfAKeptConnectionClosesUnderIt(t *testing.T) {
+	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
+		server := newRawServer(t, func(conn net.Conn, n int64) {
+			if n == 1 {
+				fmt.Fprint(conn, response(200, wire.MediaJSON, result))
+			}
+			if n > 1 {
+				_ = conn.Close()
+			}
+		})
+		target, get := connect(server.Options), newCall()
+		wantResult(t, target, newCall())
+		get.Verb, get.Message = http.MethodGet, nil
+		if _, err := target.Send(t.Context(), get); err == nil || server.requests.Load() != 3 {
+			t.Errorf("got %v after %d requests, want one GET on the kept connection and one on a new one", err, server.requests.Load())
+		}
+	})
+}
+
 func TestCallThatNeverLeftSaysSo(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		server, split := newRawServer(t, always("")), newCall()

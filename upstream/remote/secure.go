@@ -88,8 +88,7 @@ func (c *secureClient) openForPlain(ctx context.Context) (*conn, error) {
 		return nil, err
 	}
 	if !isHTTP2(secure) {
-		socketIsQuiet := quietCheck(under.Conn)
-		return newConn(secure, func() bool { return socketIsQuiet() && holdsNothing(secure) }), nil
+		return newConn(secure, secureQuietCheck(secure, quietCheck(under.Conn))), nil
 	}
 	c.handOver.Do(func() {
 		c.first.Store(secure)
@@ -121,9 +120,19 @@ func (c *secureClient) openForTransport(ctx context.Context, _, _ string) (net.C
 	return secure, nil
 }
 
-// holdsNothing reports whether TLS has read nothing ahead. With its deadline past, a read gets only that.
-func holdsNothing(secure *tls.Conn) bool {
-	_ = secure.SetReadDeadline(time.Unix(1, 0))
-	_, err := secure.Read(make([]byte, 1))
-	return errors.Is(err, os.ErrDeadlineExceeded) && secure.SetReadDeadline(time.Time{}) == nil
+// secureQuietCheck asks TLS as well as the socket. TLS may have read a record ahead, and what
+// waits in the socket may be only a session ticket, which a moment's reading takes away.
+func secureQuietCheck(secure *tls.Conn, socketIsQuiet func() bool) func() bool {
+	var one [1]byte
+	givesNothing := func(wait time.Duration) bool {
+		_ = secure.SetDeadline(time.Now().Add(wait))
+		_, err := secure.Read(one[:])
+		return errors.Is(err, os.ErrDeadlineExceeded) && secure.SetDeadline(time.Time{}) == nil
+	}
+	return func() bool {
+		if socketIsQuiet() {
+			return givesNothing(0)
+		}
+		return givesNothing(time.Millisecond) && socketIsQuiet()
+	}
 }

@@ -1,7 +1,10 @@
+//go:build unix
+
 package remote
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -40,7 +43,7 @@ func newTLSServer(t *testing.T, http2 bool) *tlsServer {
 	}
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	s.Options = Options{Address: server.URL, TLS: server.Client().Transport.(*http.Transport).TLSClientConfig}
+	s.Options = Options{Address: server.URL, TLS: trusting(server)}
 	return s
 }
 
@@ -130,6 +133,85 @@ func TestNoCallerGetsARecordThatTLSReadAhead(t *testing.T) {
 	for range 3 {
 		wantResult(t, target, newCall())
 	}
+}
+
+// turnstile lets a connection through for each value that it gets.
+type turnstile struct {
+	net.Listener
+	turns chan struct{}
+}
+
+func (l turnstile) Accept() (net.Conn, error) {
+	<-l.turns
+	return l.Listener.Accept()
+}
+
+func TestCallTakesAFreedConnectionAndLeavesItsOwnForLater(t *testing.T) {
+	t.Parallel()
+	arrived, answer, turns := make(chan string, 4), make(chan struct{}), make(chan struct{}, 1)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		arrived <- r.RemoteAddr
+		<-answer
+		w.Header().Set("Content-Type", wire.MediaJSON)
+		fmt.Fprint(w, result)
+	}))
+	server.Listener = turnstile{server.Listener, turns}
+	server.StartTLS()
+	defer server.Close()
+	defer close(turns)
+	target := newTarget(t, Options{Address: server.URL, TLS: trusting(server)})
+	client, dials := target.client.(*secureClient).plain, atomic.Int64{}
+	open := client.open
+	client.open = func(ctx context.Context) (*conn, error) {
+		dials.Add(1)
+		return open(ctx)
+	}
+	var calls sync.WaitGroup
+	call := func() { wantResult(t, target, newCall()) }
+
+	turns <- struct{}{}
+	calls.Go(call)
+	first := <-arrived
+	calls.Go(call)
+	harness.Eventually(t, "the second dial", func() bool { return dials.Load() == 2 })
+	close(answer)
+	if calls.Wait(); len(arrived) != 1 || <-arrived != first {
+		t.Fatal("the second call did not take the first's connection")
+	}
+
+	turns <- struct{}{}
+	harness.Eventually(t, "the spare connection", func() bool {
+		client.idle.mu.Lock()
+		defer client.idle.mu.Unlock()
+		return len(client.idle.conns) == 2
+	})
+	if call(); <-arrived == first {
+		t.Error("the spare connection was not used")
+	}
+}
+
+func TestSessionTicketDoesNotSpoilAnIdleConnection(t *testing.T) {
+	t.Parallel()
+	// A server that asks for a certificate sends its ticket after the client's handshake has ended.
+	certificate := harness.NewCertificate(t, "server")
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{certificate.Pair}, ClientAuth: tls.RequestClientCert})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		if far, err := listener.Accept(); err == nil {
+			_, _ = io.Copy(io.Discard, far)
+		}
+	}()
+	secure, err := tls.Dial("tcp", listener.Addr().String(), &tls.Config{RootCAs: certificate.Pool, ClientSessionCache: tls.NewLRUClientSessionCache(1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer secure.Close()
+	socketIsQuiet := quietCheck(secure.NetConn())
+	harness.Eventually(t, "the ticket", func() bool { return !socketIsQuiet() })
+	harness.Eventually(t, "the connection to count as quiet", secureQuietCheck(secure, socketIsQuiet))
 }
 
 func TestOnlyNamesThatNeedNoRewritingGoWithoutTransport(t *testing.T) {

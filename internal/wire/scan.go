@@ -132,7 +132,7 @@ func (s *scanner) object(visit func(name []byte)) Value {
 }
 
 func unquote(quoted []byte) (text []byte, ok bool) {
-	if bytes.IndexByte(quoted, '\\') < 0 {
+	if len(quoted) > 1 && bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1], true
 	}
 	text, err := jsontext.AppendUnquote(nil, quoted)

@@ -15,6 +15,11 @@ func checkWalk(t *testing.T, v Value) {
 		got = append(got, Value(bytes.TrimRight(v[m.start:m.end-len(m.value)], jsonSpace+":")), m.value)
 	}
 	got = slices.AppendSeq(got, v.Elements())
+	for _, part := range got {
+		if text, ok := part.Text(); ok && len(text) >= len(part) {
+			t.Fatalf("%s holds %q", part, text)
+		}
+	}
 	if !json.Valid(v) || !v.IsObject() && !v.IsArray() {
 		return
 	}

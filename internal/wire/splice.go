@@ -15,13 +15,13 @@ func (v Value) With(value Value, path ...string) Value {
 	if len(rest) == 0 {
 		return slices.Concat(v[:start], value, v[end:])
 	}
-	var before Value
+	before := make(Value, 0, 128) // on the stack
 	objects := len(rest)
 	if parent := v[start:end]; parent.IsObject() { // the first missing key joins its members
 		members := bytes.TrimRight(parent[:len(parent)-1], jsonSpace)
 		start, end, objects = start+len(members), start+len(members), objects-1
 		if len(members) > 1 {
-			before = Value{','}
+			before = append(before, ',')
 		}
 	}
 	for i, key := range rest {
@@ -61,6 +61,21 @@ func (v Value) Without(path ...string) Value {
 		return slices.Concat(before, rest)
 	}
 	return slices.Concat(bytes.TrimSuffix(before, []byte{','}), after)
+}
+
+// WithoutKeys returns an object without those of its own members, in one pass. Space between members is lost.
+func (v Value) WithoutKeys(keys ...string) Value {
+	kept := append(make(Value, 0, len(v)), '{')
+	for m := range v.walk {
+		if slices.ContainsFunc(keys, func(key string) bool { return key == string(m.name) }) {
+			continue
+		}
+		if len(kept) > 1 {
+			kept = append(kept, ',')
+		}
+		kept = append(kept, v[m.start:m.end]...)
+	}
+	return append(kept, '}')
 }
 
 const jsonSpace = " \t\r\n"

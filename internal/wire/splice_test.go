@@ -45,6 +45,13 @@ func edited(document, value any, path []string) any {
 	return object
 }
 
+func withoutKeys(document any, keys []string) any {
+	for _, key := range keys {
+		document = edited(document, nil, []string{key})
+	}
+	return document
+}
+
 func checkSplice(t *testing.T, document Value, path []string) {
 	t.Helper()
 	before := bytes.Clone(document)
@@ -57,6 +64,9 @@ func checkSplice(t *testing.T, document Value, path []string) {
 	}
 	if !reflect.DeepEqual(decode(t, without), edited(decode(t, document), nil, path)) || without.Get(path...) != nil {
 		t.Fatalf("%s without %q is %s", document, path, without)
+	}
+	if fewer := document.WithoutKeys(path...); document.IsObject() && !reflect.DeepEqual(decode(t, fewer), withoutKeys(decode(t, document), path)) {
+		t.Fatalf("%s without the keys %q is %s", document, path, fewer)
 	}
 	if bytes.ContainsAny(line, "\r\n") || !reflect.DeepEqual(decode(t, line), decode(t, document)) {
 		t.Fatalf("%q on one line is %q", document, line)

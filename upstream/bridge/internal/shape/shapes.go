@@ -79,11 +79,7 @@ func withObjectContent(result wire.Value) wire.Value {
 
 // WithoutMeta removes keys of an object's _meta, and _meta if that leaves it empty.
 func WithoutMeta(object wire.Value, keys ...string) wire.Value {
-	meta := object.Get("_meta")
-	for _, key := range keys {
-		meta = meta.Without(key)
-	}
-	for range meta.Members() {
+	if meta := object.Get("_meta").WithoutKeys(keys...); len(meta) > len("{}") {
 		return object.With(meta, "_meta")
 	}
 	return object.Without("_meta")
@@ -101,7 +97,7 @@ func ModernAnswer(answer, request *wire.Message, serverInfo wire.Value) *wire.Me
 	if answer.Error != nil {
 		return wire.Read(raw)
 	}
-	result := answer.Result.With(wire.String("complete"), "resultType")
+	result := answer.Result.With(wire.Value(`"complete"`), "resultType")
 	if serverInfo.IsObject() {
 		result = result.With(serverInfo, "_meta", wire.MetaServerInfo)
 	}

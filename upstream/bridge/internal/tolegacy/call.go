@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,13 +34,13 @@ type call struct {
 	messages *queue.Queue
 	// promised gets the answer of a server that accepted the call with 202.
 	promised chan *wire.Message
-	// start sends the request, and release lets go of the session.
-	start, release func()
-	// charge puts a call that is parked on the budget.
-	charge func() error
+	outbound *upstream.Request
+	// release lets go of the session.
+	release func()
 
-	head     atomic.Pointer[shape.Head]
-	answered atomic.Bool
+	started, charged atomic.Bool
+	head             atomic.Pointer[shape.Head]
+	answered         atomic.Bool
 	// finished counts the ends of the request and of the client's interest. The second frees ctx.
 	finished atomic.Int32
 }
@@ -53,10 +52,23 @@ func (s *session) newCall(ctx context.Context, req *upstream.Request, release fu
 	}
 	c.ctx, c.cancel = held.Detach(ctx, s.Life)
 	c.head.Store(new(shape.Head))
-	outbound := s.complete(baseOf(req), legacyMessage(req.Message, c.id))
-	c.start = sync.OnceFunc(func() { go c.run(outbound) })
-	c.charge = sync.OnceValue(func() error { return held.Charge(c.ctx, outbound) })
+	c.outbound = s.complete(baseOf(req), legacyMessage(req.Message, c.id))
 	return c
+}
+
+// start sends the request, if that has not been done.
+func (c *call) start() {
+	if !c.started.Swap(true) {
+		go c.run(c.outbound)
+	}
+}
+
+// charge puts a call on the budget when it is first parked.
+func (c *call) charge() error {
+	if c.charged.Swap(true) {
+		return nil
+	}
+	return held.Charge(c.ctx, c.outbound)
 }
 
 // offers reports whether the call can put a server's request to its client.
@@ -126,7 +138,7 @@ func (a *attachment) next(ctx context.Context) (*wire.Message, error) {
 func (a *attachment) adapt(m *wire.Message) *wire.Message {
 	switch request := a.req.Message; {
 	case m.Kind == wire.Response:
-		return shape.ModernAnswer(m, request, a.session.initialized.Get("serverInfo"))
+		return shape.ModernAnswer(m, request, a.session.serverInfo)
 	case m.Method == wire.NotifyProgress && request.ProgressToken == nil:
 		return nil
 	case m.Method == wire.NotifyProgress:

@@ -48,6 +48,7 @@ type session struct {
 	target      string
 	version     string
 	initialized wire.Value // the result of initialize
+	serverInfo  wire.Value
 
 	starting     atomic.Bool // the handshake has begun
 	mute         atomic.Bool // the server has no stream for its notifications
@@ -139,7 +140,8 @@ func (s *session) handshake(ctx context.Context, params wire.Value) error {
 		return err
 	}
 	context.AfterFunc(s.ctx, lease.Release)
-	s.initialized, s.version = answer.Result, answer.Result.Get("protocolVersion").Str()
+	s.initialized, s.serverInfo = answer.Result, answer.Result.Get("serverInfo")
+	s.version = answer.Result.Get("protocolVersion").Str()
 	if !wire.IsLegacyVersion(s.version) {
 		return refused(fmt.Errorf("it chose the version %s", wire.Quote(s.version)))
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -57,6 +58,14 @@ func (r *report) measureStreams(b *testing.B) {
 	closeAll()
 	r.add("Memory for an idle stream, at 5,000", "%.0f KiB, of which %.0f are goroutines' stacks; nginx %.0f, HAProxy %.0f, Caddy %.0f",
 		own, find(b, `\ngo_memstats_stack_inuse_bytes (\S+)`, metrics)/1024/idleStreams, costOfStream(nginx), costOfStream(haproxy), costOfStream(caddy))
+
+	certificate, trusted := harness.NewCertificate(b, "server"), filepath.Join(b.TempDir(), "ca.pem")
+	harness.WriteFile(b, trusted, certificate.CertPEM)
+	secure := startGateway(b, "gateway", fmt.Sprintf("upstreams: {a: {targets: ['https://%s/mcp'], tls: {ca_file: %q}}}",
+		harness.TLSRelay(b, hostOf(server), certificate), trusted))
+	own, closeAll = holdStreams(secure, 2000)
+	closeAll()
+	r.add("Memory for an idle stream to a server on TLS, at 2,000", "%.0f KiB", own)
 }
 
 func costOfStream(p *proxy) (kib float64) {

@@ -172,7 +172,7 @@ func (c *conn) close() {
 		return
 	}
 	_ = c.socket.SetDeadline(time.Now())
-	go c.socket.Close()
+	go func() { _ = c.socket.Close() }()
 }
 
 // plainBody is a response's body, and decides what becomes of its connection.

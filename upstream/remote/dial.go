@@ -2,15 +2,14 @@ package remote
 
 import "context"
 
-// maxSpareDials bounds the dials that go on for later calls.
-const maxSpareDials = 64
-
 // dialling is a connection that is being opened. conn and err are settled when done is closed.
 type dialling struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	conn   *conn
 	err    error
+	// inherited means that another call began it, so it may have little time left.
+	inherited bool
 }
 
 // conn returns an idle connection, or else a new one or one that comes free, whichever is
@@ -22,18 +21,28 @@ func (c *plainClient) conn(ctx context.Context) (*conn, error) {
 	if idle := c.idle.take(); idle != nil {
 		return idle, nil
 	}
-	for d := c.beginDial(ctx); ; {
+	var d *dialling
+	select {
+	case d = <-c.spareDials: // so there are no more dials than there were calls at once
+		d.inherited = true
+	default:
+		d = c.beginDial(ctx)
+	}
+	for {
 		select {
 		case <-d.done:
-			return d.conn, d.err
+			if d.err == nil || !d.inherited {
+				return d.conn, d.err
+			}
+			d = c.beginDial(ctx)
 		case <-c.idle.freed:
 			if idle := c.idle.take(); idle != nil {
-				go c.keepSpare(d)
+				go c.leave(d, c.spareDials)
 				return idle, nil
 			}
 		case <-ctx.Done():
 			d.cancel()
-			go c.keepSpare(d)
+			go c.leave(d, nil)
 			return nil, ctx.Err()
 		}
 	}
@@ -52,13 +61,14 @@ func (c *plainClient) beginDial(ctx context.Context) *dialling {
 	return d
 }
 
-// keepSpare lets the connections grow in number even where a handshake takes longer than a call.
-func (c *plainClient) keepSpare(d *dialling) {
-	defer c.spareDials.Add(-1)
-	if c.spareDials.Add(1) > maxSpareDials {
-		d.cancel()
-	}
-	if <-d.done; d.err == nil {
-		c.idle.put(d.conn, c.idleTimeout)
+// leave passes a dial on to an heir, or keeps its connection. So the connections
+// grow in number even where a handshake takes longer than a call.
+func (c *plainClient) leave(d *dialling, heirs chan<- *dialling) {
+	select {
+	case heirs <- d:
+	case <-d.done:
+		if d.err == nil {
+			c.idle.put(d.conn, c.idleTimeout)
+		}
 	}
 }

@@ -35,15 +35,18 @@ func (c *conn) writeLarge(pieces net.Buffers) (written int64, err error) {
 		}
 	}
 	c.writing.Store(true)
+	var rest int64
+	var restErr error
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		// After a failure the read fails too, or finds the server's answer.
-		_, err := pieces.WriteTo(c.socket)
-		c.writing.Store(err != nil)
+		rest, restErr = pieces.WriteTo(c.socket)
+		c.writing.Store(restErr != nil)
 	}()
-	if c.isSecure() { // or a quick reply would find c.writing still true, and cost the connection
-		backoff.ClosedWithin(done, blockedAfter)
+	// Without this wait, a quick reply could find c.writing still true, and cost the connection.
+	if c.isSecure() && backoff.ClosedWithin(done, blockedAfter) {
+		return rest, restErr
 	}
 	return written, nil
 }

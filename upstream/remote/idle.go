@@ -38,8 +38,17 @@ func (p *idleConns) pop() *conn {
 		return nil
 	}
 	c := p.conns[last]
-	p.conns = slices.Delete(p.conns, last, last+1)
+	if p.conns = slices.Delete(p.conns, last, last+1); last > 0 {
+		p.announce() // one value may have stood for several connections
+	}
 	return c
+}
+
+func (p *idleConns) announce() {
+	select {
+	case p.freed <- struct{}{}:
+	default:
+	}
 }
 
 func (p *idleConns) put(c *conn, idleFor time.Duration) {
@@ -51,10 +60,7 @@ func (p *idleConns) put(c *conn, idleFor time.Duration) {
 		return
 	}
 	p.conns = append(p.conns, c)
-	select {
-	case p.freed <- struct{}{}:
-	default:
-	}
+	p.announce()
 	if p.sweeper == nil {
 		p.sweeper = time.AfterFunc(idleFor, p.sweep)
 	}

@@ -36,8 +36,8 @@ type plainClient struct {
 	// afterURI is the rest of the request line, and the Host header.
 	afterURI string
 	idle     idleConns
-	// spareDials counts the dials that go on though their callers no longer wait.
-	spareDials atomic.Int64
+	// spareDials offers those that go on though their callers no longer wait.
+	spareDials chan *dialling
 	// spare has each *[inlineBytes]byte in which no request is being put together.
 	spare sync.Pool
 }
@@ -52,13 +52,19 @@ func newPlainClient(s site) *plainClient {
 			}
 			return newConn(socket, quietCheck(socket)), nil
 		},
-		idle:     idleConns{freed: make(chan struct{}, 1)},
-		afterURI: " HTTP/1.1\r\nHost: " + s.host + "\r\n",
-		spare:    sync.Pool{New: func() any { return new([inlineBytes]byte) }},
+		idle:       idleConns{freed: make(chan struct{}, 1)},
+		spareDials: make(chan *dialling),
+		afterURI:   " HTTP/1.1\r\nHost: " + s.host + "\r\n",
+		spare:      sync.Pool{New: func() any { return new([inlineBytes]byte) }},
 	}
 }
 
 func (c *plainClient) do(ctx context.Context, request outbound) (*http.Response, error) {
+	return c.try(ctx, request, request.Verb == http.MethodGet)
+}
+
+// try sends a repeatable request once more if a kept connection closes under it.
+func (c *plainClient) try(ctx context.Context, request outbound, repeatable bool) (*http.Response, error) {
 	conn, err := c.conn(ctx)
 	if err != nil {
 		return nil, unsentError{err}
@@ -75,9 +81,9 @@ func (c *plainClient) do(ctx context.Context, request outbound) (*http.Response,
 	} else {
 		conn.setBuffer(replyBufferBytes)
 	}
-	if request.Verb == http.MethodGet && conn.wasIdle() && conn.endsUnanswered() { // the server closed it just then
+	if repeatable && conn.wasIdle() && conn.endsUnanswered() {
 		_ = exchange.Close()
-		return c.do(ctx, request)
+		return c.try(ctx, request, false)
 	}
 	// A server may refuse a large body before it has read it, so read in any case.
 	response, err := conn.readResponse()
@@ -141,6 +147,8 @@ func (c *conn) setBuffer(size int) {
 		c.reader = bufio.NewReaderSize(&c.limited, size)
 	}
 }
+
+func (c *conn) isUnused() bool { return c.reader == nil }
 
 func (c *conn) wasIdle() bool { return !c.expires.IsZero() }
 

@@ -53,7 +53,7 @@ type Options struct {
 }
 
 // Target is one server. It follows redirects within the server's origin, and
-// sends no request twice for any other reason.
+// otherwise sends a request twice only if it is a GET, or the server did not take it.
 type Target struct {
 	client   client
 	rules    *headerRules

@@ -235,6 +235,23 @@ func TestGETIsSentAgainIfAKeptConnectionClosesUnderIt(t *testing.T) {
 	})
 }
 
+func TestGETIsSentAgainOnlyOnce(t *testing.T) {
+	server := newRawServer(t, func(conn net.Conn, _ int64) { _ = conn.Close() })
+	target, get := newTarget(t, server.Options), newCall()
+	client := newPlainClient(site{url: target.configured.url, host: target.host})
+	target.client, get.Verb, get.Message = client, http.MethodGet, nil
+	for range 4 {
+		kept, err := client.open(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		client.idle.put(kept, time.Hour)
+	}
+	if _, err := target.Send(t.Context(), get); err == nil || server.requests.Load() > 2 {
+		t.Errorf("got %v after %d requests", err, server.requests.Load())
+	}
+}
+
 func TestCallThatNeverLeftSaysSo(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		server, split := newRawServer(t, always("")), newCall()

@@ -88,7 +88,7 @@ func (c *secureClient) openForPlain(ctx context.Context) (*conn, error) {
 		return nil, err
 	}
 	if !isHTTP2(secure) {
-		return newConn(secure, secureQuietCheck(secure, quietCheck(under.Conn))), nil
+		return newSecureConn(secure, quietCheck(under.Conn)), nil
 	}
 	c.handOver.Do(func() {
 		c.first.Store(secure)
@@ -120,19 +120,23 @@ func (c *secureClient) openForTransport(ctx context.Context, _, _ string) (net.C
 	return secure, nil
 }
 
-// secureQuietCheck asks TLS as well as the socket. TLS may have read a record ahead, and what
-// waits in the socket may be only a session ticket, which a moment's reading takes away.
-func secureQuietCheck(secure *tls.Conn, socketIsQuiet func() bool) func() bool {
+// newSecureConn makes a connection that is quiet only if TLS has not read a record ahead either.
+// Before its first request the socket may hold a session ticket, which a moment's reading takes away.
+func newSecureConn(secure *tls.Conn, socketIsQuiet func() bool) *conn {
 	var one [1]byte
 	givesNothing := func(wait time.Duration) bool {
-		_ = secure.SetDeadline(time.Now().Add(wait))
+		now := time.Now()
+		_ = secure.SetReadDeadline(now.Add(wait))
+		_ = secure.SetWriteDeadline(now.Add(blockedAfter)) // a read answers a key update
 		_, err := secure.Read(one[:])
 		return errors.Is(err, os.ErrDeadlineExceeded) && secure.SetDeadline(time.Time{}) == nil
 	}
-	return func() bool {
+	c := newConn(secure, nil)
+	c.isQuiet = func() bool {
 		if socketIsQuiet() {
 			return givesNothing(0)
 		}
-		return givesNothing(time.Millisecond) && socketIsQuiet()
+		return c.isUnused() && givesNothing(time.Millisecond) && socketIsQuiet()
 	}
+	return c
 }

@@ -190,7 +190,7 @@ func TestCallTakesAFreedConnectionAndLeavesItsOwnForLater(t *testing.T) {
 	}
 }
 
-func TestSessionTicketDoesNotSpoilAnIdleConnection(t *testing.T) {
+func TestSessionTicketDoesNotSpoilAnUnusedConnection(t *testing.T) {
 	t.Parallel()
 	// A server that asks for a certificate sends its ticket after the client's handshake has ended.
 	certificate := harness.NewCertificate(t, "server")
@@ -211,7 +211,11 @@ func TestSessionTicketDoesNotSpoilAnIdleConnection(t *testing.T) {
 	defer secure.Close()
 	socketIsQuiet := quietCheck(secure.NetConn())
 	harness.Eventually(t, "the ticket", func() bool { return !socketIsQuiet() })
-	harness.Eventually(t, "the connection to count as quiet", secureQuietCheck(secure, socketIsQuiet))
+	used := newSecureConn(secure, socketIsQuiet)
+	if used.setBuffer(replyBufferBytes); used.isQuiet() {
+		t.Error("after a reply, what arrives could be part of a stray one")
+	}
+	harness.Eventually(t, "the unused connection to count as quiet", newSecureConn(secure, socketIsQuiet).isQuiet)
 }
 
 func TestOnlyNamesThatNeedNoRewritingGoWithoutTransport(t *testing.T) {

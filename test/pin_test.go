@@ -262,6 +262,7 @@ func TestNoFormOfReplyCarriesAChangedDefinition(t *testing.T) {
 	g := p.serve()
 	for _, era := range []string{"modern", "legacy"} {
 		for _, endpoint := range []string{"/sql/mcp", "/all/mcp"} {
+			current.Store(&forms[0].reply) // a handshake has a merge list again, and the first request may share that fetch
 			c := newListingClient(t, era, g.URL+endpoint, "")
 			for _, form := range forms {
 				current.Store(&form.reply)

@@ -37,6 +37,7 @@ func newNetwork(t *testing.T, names map[string]string) *network {
 		case "/slow":
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
+			panic(http.ErrAbortHandler) // a proper end could still reach the client that is hanging up
 		}
 	})
 	n := &network{plain: httptest.NewServer(handler), secure: httptest.NewTLSServer(handler), names: names}

@@ -52,11 +52,18 @@ func TempDir(t testing.TB) string {
 }
 
 // FreeAddress returns a loopback host:port that nothing listens on just now,
-// for a program that cannot be given port 0.
+// for a program that cannot be given port 0. A connection is left on it in
+// TIME_WAIT, so that for a minute Linux gives the port only to one who names it.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	listener := listen(t, false)
-	must(t, listener.Close())
+	defer listener.Close()
+	client, err := new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String())
+	must(t, err)
+	defer client.Close()
+	accepted, err := listener.Accept()
+	must(t, err)
+	must(t, accepted.Close()) // the side that closes first waits
 	return listener.Addr().String()
 }
 

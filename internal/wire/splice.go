@@ -63,7 +63,7 @@ func (v Value) Without(path ...string) Value {
 	return slices.Concat(bytes.TrimSuffix(before, []byte{','}), after)
 }
 
-// WithoutKeys returns an object without those of its own members, in one pass. Space between members is lost.
+// WithoutKeys returns an object without the members that have these keys, in one pass. Space between members is lost.
 func (v Value) WithoutKeys(keys ...string) Value {
 	kept := append(make(Value, 0, len(v)), '{')
 	for m := range v.walk {

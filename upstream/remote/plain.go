@@ -36,7 +36,7 @@ type plainClient struct {
 	// afterURI is the rest of the request line, and the Host header.
 	afterURI string
 	idle     idleConns
-	// spareDials offers those that go on though their callers no longer wait.
+	// spareDials offers each dial whose caller has taken another connection meanwhile.
 	spareDials chan *dialling
 	// spare has each *[inlineBytes]byte in which no request is being put together.
 	spare sync.Pool

@@ -27,6 +27,7 @@ import (
 type accountServer struct {
 	URL, Target string
 	MCP         *harness.Upstream
+	handler     http.Handler
 
 	mu sync.Mutex
 	accountState
@@ -86,7 +87,7 @@ func newAccountServer(t *testing.T, era string) *accountServer {
 	mux.HandleFunc("POST /token", s.token)
 	server := httptest.NewServer(mux)
 	t.Cleanup(func() { _ = server.Config.Close() })
-	s.URL, s.Target = server.URL, server.URL+"/mcp"
+	s.URL, s.Target, s.handler = server.URL, server.URL+"/mcp", mux
 	return s
 }
 

@@ -51,6 +51,13 @@ func (i *Issuer) authorize(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, query.Get("redirect_uri")+"?"+answer.Encode(), http.StatusFound)
 }
 
+// KnowRefreshToken makes the server accept a person's refresh token that an earlier run of it gave out.
+func (i *Issuer) KnowRefreshToken(token, subject string) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.signIns[token] = signIn{subject, url.Values{"scope": {"offline_access"}}}
+}
+
 func (i *Issuer) keep(s signIn) (secret string) {
 	i.mu.Lock()
 	defer i.mu.Unlock()

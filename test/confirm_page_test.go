@@ -12,7 +12,7 @@ import (
 
 func TestAClientThatCannotAskGetsALinkToThePage(t *testing.T) {
 	inEachSetting(t, func(t *testing.T, s *ruledSite) {
-		s.serve(confirmRules, fmt.Sprintf("auth: {blocked: [mallory], tokens: [{subject: ana, token: static}], login: {issuer: %q, client_id: %s, client_secret: %q}}",
+		s.serve(confirmRules, fmt.Sprintf("auth: {blocked: [mallory], tokens: [{subject: ana, token: static}], login: {issuer: %q, client_id: %s, client_secret: %q, allow: [{subject: '*'}]}}",
 			s.issuer.URL, authtest.ClientID, authtest.ClientSecret))
 		site := &loginSite{Gateway: s.Gateway, t: t, provider: s.issuer}
 		c := s.clientOf(site.attempt().logIn("ana").Get("access_token").Str(), "{}")

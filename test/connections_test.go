@@ -42,7 +42,7 @@ listen: %s
 public_url: http://%[1]s
 store: {path: %q}
 auth:
-  login: {issuer: %q, client_id: %s, client_secret: %q}
+  login: {issuer: %q, client_id: %s, client_secret: %q, allow: [{subject: "*"}]}
   issuers: [{issuer: %[3]q, audiences: [team]}, {issuer: %[6]q, audiences: [team]}]
   tokens: [{subject: ci, token: ci-token}]
 upstreams:

@@ -40,7 +40,7 @@ type loginSetup struct {
 func newLoginSite(t *testing.T, setup loginSetup) *loginSite {
 	t.Helper()
 	s := &loginSite{t: t, provider: authtest.Start(t), up: harness.NewUpstream(t, harness.UpstreamOptions{Name: "reached"})}
-	for key, line := range map[string]string{"scopes:": "[openid, offline_access]", "claims:": "[email, groups]"} {
+	for key, line := range map[string]string{"scopes:": "[openid, offline_access]", "claims:": "[email, groups]", "allow:": `[{subject: "*"}]`} {
 		if !strings.Contains("\n"+setup.login, "\n"+key) {
 			setup.login += "\n" + key + " " + line
 		}

@@ -92,7 +92,7 @@ func (c checkedCall) withOwnToken(name string) *load {
 	for i := range 9 {
 		fmt.Fprintf(&rules, [...]string{`{match: {name: "admin%d_*"}, action: deny}, `, `{match: {args: {region: "zone%d-*"}}, action: deny}, `}[i%2], i)
 	}
-	p := startGateway(c.b, name, fmt.Sprintf("auth: {login: {issuer: %q, client_id: %s, client_secret: %q, clients: [{client_id: bench, redirect_uris: [%q]}]}}\n"+
+	p := startGateway(c.b, name, fmt.Sprintf("auth: {login: {issuer: %q, client_id: %s, client_secret: %q, allow: [{subject: '*'}], clients: [{client_id: bench, redirect_uris: [%q]}]}}\n"+
 		"upstreams: {a: %q}\nendpoints: {/mcp: {upstream: a, access: [%s{action: allow}]}}", c.issuer.URL, authtest.ClientID, authtest.ClientSecret, redirectURI, c.eu, &rules))
 	return newLoad(p, harness.CallTool("execute_sql", callArguments).With("Mcp-Param-Region", "eu-west1").Bearer(logIn(p)), "eu")
 }

@@ -46,7 +46,7 @@ public_url: http://%s
 redis: {url: "unix://%s"}
 seal_keys: [%s]
 auth:
-  login: {issuer: %q, client_id: %s, client_secret: %q}
+  login: {issuer: %q, client_id: %s, client_secret: %q, allow: [{subject: "*"}]}
   issuers: [{issuer: %[4]q, audiences: [team]}]
 upstreams:
   accounts: {targets: ["http://%[7]s/mcp"], oauth: {grant: authorization_code}}

@@ -36,7 +36,8 @@ public_url: %s
 redis: {url: "unix://%s"}
 seal_keys: [%s]
 auth:
-  login: {issuer: %q, client_id: gateway, client_secret: %q, scopes: [offline_access], clients: [{client_id: listed, redirect_uris: ["http://127.0.0.1/done"]}]}
+  login: {issuer: %q, client_id: gateway, client_secret: %q, scopes: [offline_access], allow: [{subject: "*"}],
+    clients: [{client_id: listed, redirect_uris: ["http://127.0.0.1/done"]}]}
 upstreams: {a: {targets: [%q]}}
 endpoints: {/mcp: a}
 `, public, socket, strings.Repeat("k", 32), provider.URL, authtest.ClientSecret, harness.NewUpstream(t, harness.UpstreamOptions{}).Target))

@@ -46,6 +46,7 @@ auth:
     client_secret: "needs encoding: +%%"
     scopes: [openid, email, groups, offline_access]
     claims: [email, groups]
+    allow: [{claims: {email: "*@example.com"}}]
     grants: [{scopes: [mcp], to: {claims: {groups: eng}}}]
     clients: [{client_id: listed, name: "<i>Listed", redirect_uris: ["http://127.0.0.1/callback", "http://localhost/callback"]}]
     client_documents: {enabled: %t}

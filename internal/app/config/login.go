@@ -23,7 +23,7 @@ type Login struct {
 	Params       map[string]string `yaml:"params"`
 	Claims       []string          `yaml:"claims"`
 
-	Allow     []People        `yaml:"allow,filled"`
+	Allow     []People        `yaml:"allow"`
 	Grants    []Grant         `yaml:"grants"`
 	Clients   []LoginClient   `yaml:"clients"`
 	Documents ClientDocuments `yaml:"client_documents"`
@@ -88,11 +88,7 @@ func (l *loader) checkLogin(at key, section *Login) {
 	c.Login = section
 	l.checkLoginURL(at)
 	l.checkProvider(at, section)
-	for i, people := range section.Allow {
-		if l.checkPeople(at.child("allow").index(i), people, section); people.Subject == nil && people.Claims == nil {
-			l.report(at.child("allow").index(i), "needs subject or claims")
-		}
-	}
+	l.checkAllow(at.child("allow"), section)
 	for i, grant := range section.Grants {
 		l.checkScopes(at.child("grants").index(i), grant.Scopes)
 		l.checkPeople(at.child("grants").index(i).child("to"), grant.To, section)
@@ -144,6 +140,38 @@ func (l *loader) checkProvider(at key, section *Login) {
 	var err error
 	section.TLS, err = ClientTLS{CA: section.CA}.Build()
 	l.check(at.child("ca_file"), err)
+}
+
+// checkAllow lets everyone in only if the list says just that, since some providers sign in anyone at all.
+func (l *loader) checkAllow(at key, section *Login) {
+	const anyone = `to let in anyone whom the provider knows, write allow: [{subject: "*"}]`
+	if len(section.Allow) == 0 {
+		l.report(at, `is required: say who may log in, as in allow: [{claims: {email: "*@example.com"}}] with claims: [email]; %s`, anyone)
+	}
+	for i, people := range section.Allow {
+		l.checkPeople(at.index(i), people, section)
+		switch {
+		case people.Subject == nil && people.Claims == nil:
+			l.report(at.index(i), "needs subject or claims; %s", anyone)
+		case people.restrictsNothing() && (len(section.Allow) > 1 || people.Claims != nil || !slices.Equal(people.Subject, []string{"*"})):
+			l.report(at.index(i), "lets anyone in, whatever else the list says: narrow it or, %s", anyone)
+		}
+	}
+}
+
+// restrictsNothing reports whether any account with an address fits.
+func (p People) restrictsNothing() bool {
+	hasOnly := func(patterns []string, characters string) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool {
+			return strings.Contains(pattern, "*") && strings.Trim(pattern, characters) == ""
+		})
+	}
+	for name, patterns := range p.Claims {
+		if name != "email_verified" && (name != "email" || !hasOnly(patterns, "*@.")) {
+			return false
+		}
+	}
+	return p.Subject == nil || hasOnly(p.Subject, "*")
 }
 
 func (l *loader) checkPeople(at key, people People, section *Login) {

@@ -41,7 +41,7 @@ type Options struct {
 	PublicURL string
 	Resources []Resource
 	Provider  ProviderOptions
-	// Allow says who may log in. Without it, anyone whom the provider signs in may.
+	// Allow says who may log in.
 	Allow  []People
 	Grants []Grant
 

@@ -50,7 +50,7 @@ func (p People) include(who person) bool {
 }
 
 func (s *Server) admit(who person) error {
-	if s.opts.Allow == nil || slices.ContainsFunc(s.opts.Allow, func(p People) bool { return p.include(who) }) {
+	if slices.ContainsFunc(s.opts.Allow, func(p People) bool { return p.include(who) }) {
 		return nil
 	}
 	var missing []string

@@ -40,7 +40,7 @@ type connectProcess struct {
 // start names a browser that is only there if the test has written it.
 func (u *connectUser) start(args ...string) *connectProcess {
 	cmd := harness.Command(u.t, harness.Options{
-		Args: append([]string{"connect", u.MCP}, args...), Dir: u.dir, Env: []string{"BROWSER=" + filepath.Join(u.dir, "browser"), "MCP_GATEWAY_TOKEN="},
+		Args: append([]string{"connect", u.MCP}, args...), Dir: u.dir, Env: []string{"BROWSER=" + filepath.Join(u.dir, "browser")},
 	})
 	in, err := cmd.StdinPipe()
 	if err != nil {

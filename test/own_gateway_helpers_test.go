@@ -109,7 +109,7 @@ func waitGone(t *testing.T, pids ...int) {
 
 // command runs the binary in a project's directory.
 func (h *ownHome) command(project string, env []string, args ...string) *exec.Cmd {
-	cmd := harness.Command(h.t, harness.Options{Dir: h.root, Args: args, Env: append([]string{"CLAUDE_PROJECT_DIR=", "MCP_GATEWAY_TOKEN="}, env...)})
+	cmd := harness.Command(h.t, harness.Options{Dir: h.root, Args: args, Env: append([]string{"CLAUDE_PROJECT_DIR="}, env...)})
 	cmd.Dir = filepath.Join(h.root, project)
 	if err := os.MkdirAll(cmd.Dir, 0o700); err != nil {
 		h.t.Fatal(err)

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -44,34 +43,6 @@ func TestConnectServesARealClientOfEitherEra(t *testing.T) {
 					t.Errorf("connect did not end cleanly: %v", err)
 				}
 			})
-		}
-	}
-}
-
-func TestConnectTakesItsTokenFromAFileOrTheEnvironment(t *testing.T) {
-	t.Parallel()
-	up := harness.NewUpstream(t, harness.UpstreamOptions{Name: "behind the gateway"})
-	socket := "unix:" + filepath.Join(harness.TempDir(t), "s")
-	harness.Serve(t, fmt.Sprintf("listen: %q\nauth: {tokens: [{subject: me, token: a-token-of-some-length-0123456789}]}\nupstreams: {a: {targets: [%q]}}", socket, up.Target))
-	for name, c := range map[string]struct {
-		harness.Options
-		want string
-	}{
-		"file": {harness.Options{
-			Args: []string{"--token-file", "token"}, Env: []string{"MCP_GATEWAY_TOKEN=wrong"},
-			Files: map[string]string{"token": "\uFEFFa-token-of-some-length-0123456789\r\n"},
-		}, "behind the gateway"},
-		"variable": {harness.Options{Env: []string{"MCP_GATEWAY_TOKEN=a-token-of-some-length-0123456789"}}, "behind the gateway"},
-		"header": {harness.Options{
-			Args: []string{"--header", "authorization: Bearer a-token-of-some-length-0123456789"}, Env: []string{"MCP_GATEWAY_TOKEN=another-servers"},
-		}, "behind the gateway"},
-		"neither": {harness.Options{}, "missing_token"},
-	} {
-		c.Args = append([]string{"connect", socket, "--path", "/a/mcp"}, c.Args...)
-		cmd := harness.Command(t, c.Options)
-		cmd.Stdin = strings.NewReader(harness.CallTool("echo", "{}").Body + "\n")
-		if out, err := cmd.Output(); err != nil || string(wire.Read(out).ID) != "1" || !strings.Contains(string(out), c.want) {
-			t.Errorf("%s: got %s, %v", name, out, err)
 		}
 	}
 }

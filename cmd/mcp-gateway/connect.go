@@ -25,7 +25,7 @@ import (
 type connectFlags struct {
 	headers, allowed              []string
 	tokenFile, caFile, secretFile string
-	project                       string
+	tokenVariable, project        string
 	login, logout                 bool
 }
 
@@ -81,7 +81,8 @@ func connectCommand() *cobra.Command {
 func (f *connectFlags) addCommon(command *cobra.Command, opts *connect.Options) {
 	flags := command.Flags()
 	flags.StringVar(&opts.Path, "path", "/mcp", "the endpoint's `PATH` on your gateway, a socket or a pipe")
-	flags.StringVar(&f.tokenFile, "token-file", "", "send the bearer token in this `FILE` (default $MCP_GATEWAY_TOKEN)")
+	flags.StringVar(&f.tokenFile, "token-file", "", "send the bearer token in this `FILE`")
+	flags.StringVar(&f.tokenVariable, "token-env", "", "send the bearer token in the environment variable `NAME`")
 	flags.StringArrayVar(&f.headers, "header", nil, "send this `\"NAME: VALUE\"` with every request")
 	flags.StringVar(&f.caFile, "ca-file", "", "trust the certificates in this PEM `FILE`")
 }
@@ -116,8 +117,10 @@ func (f *connectFlags) check(opts *connect.Options) error {
 		opts.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 	}
 	switch client := opts.Login.Client; {
-	case f.tokenFile != "" && opts.Header["Authorization"] != nil:
-		return errors.New("--token-file does not go with an Authorization header")
+	case f.tokenFile != "" && f.tokenVariable != "":
+		return errors.New("--token-file does not go with --token-env")
+	case f.tokenFile+f.tokenVariable != "" && opts.Header["Authorization"] != nil:
+		return errors.New("--token-file or --token-env does not go with an Authorization header")
 	case f.login && f.logout:
 		return errors.New("--login does not go with --logout")
 	case f.secretFile != "" && client.ClientID == "":
@@ -132,18 +135,18 @@ func (f *connectFlags) check(opts *connect.Options) error {
 
 // load reads the files that the flags name.
 func (f *connectFlags) load(opts *connect.Options) (err error) {
-	if opts.Token, err = readIfNamed(f.tokenFile, os.Getenv("MCP_GATEWAY_TOKEN")); err != nil {
+	if opts.Token, err = f.token(); err != nil {
 		return err
 	}
 	if opts.User != nil {
 		return nil
 	}
-	if opts.Login.Client.ClientSecret, err = readIfNamed(f.secretFile, ""); err != nil {
+	if opts.Login.Client.ClientSecret, err = readIfNamed(f.secretFile); err != nil {
 		return err
 	}
 	guard := netguard.Options{Upstream: opts.Address, Allow: f.allowed}
 	if f.caFile != "" {
-		ca, err := readIfNamed(f.caFile, "")
+		ca, err := readIfNamed(f.caFile)
 		if err != nil {
 			return err
 		}
@@ -164,10 +167,22 @@ func (f *connectFlags) load(opts *connect.Options) (err error) {
 	return nil
 }
 
-// readIfNamed returns the trimmed content of a file, or fallback if path is empty.
-func readIfNamed(path, fallback string) (string, error) {
+// token returns the token that the flags name, or "". No variable is read unasked, since any URL would get it.
+func (f *connectFlags) token() (string, error) {
+	if f.tokenVariable == "" {
+		return readIfNamed(f.tokenFile)
+	}
+	token := strings.TrimSpace(os.Getenv(f.tokenVariable))
+	if token == "" { // the flag's value is not quoted, since by mistake it may be the token itself
+		return "", errors.New("--token-env names a variable that is unset or empty")
+	}
+	return token, nil
+}
+
+// readIfNamed returns the trimmed content of a file, or "" if path is empty.
+func readIfNamed(path string) (string, error) {
 	if path == "" {
-		return strings.TrimSpace(fallback), nil
+		return "", nil
 	}
 	content, err := textfile.Read(path)
 	text := strings.TrimSpace(string(content))

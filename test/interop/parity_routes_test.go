@@ -49,7 +49,7 @@ func routeTo(t *testing.T, way string, server serverEntry, more gatewaySettings)
 		parityToken, upstreams, served, more.endpoint, more.top))
 	r.server = gatewayEntry(g)
 	if strings.HasPrefix(way, "connect ") {
-		r.server = serverEntry{Type: "stdio", Command: harness.Binary(t), Args: []string{"connect", g.MCP}, Env: map[string]string{"MCP_GATEWAY_TOKEN": parityToken}}
+		r.server = serverEntry{Type: "stdio", Command: harness.Binary(t), Args: []string{"connect", g.MCP, "--token-env", "KEY"}, Env: map[string]string{"KEY": parityToken}}
 	}
 	return r
 }

@@ -81,7 +81,7 @@ func (l *Login) LogOut(ctx context.Context, address string) error {
 func withRemedy(err error) error {
 	switch {
 	case errors.Is(err, oauthclient.ErrNoClient):
-		return fmt.Errorf("%w (give --client-id, or a token with --token-file)", err)
+		return fmt.Errorf("%w (give --client-id, or a token with --token-file or --token-env)", err)
 	case errors.Is(err, netguard.ErrRefused):
 		return fmt.Errorf("%w (see --allow-address)", err)
 	}

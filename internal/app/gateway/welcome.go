@@ -105,7 +105,7 @@ func (e clientEntry) forCodex(name string) []string {
 	case e.URL == "":
 		return append(append(words, "--", e.Command), e.Args...)
 	case hasToken:
-		return append(words, "--env", "MCP_GATEWAY_TOKEN="+token, "--", executable(), "connect", e.URL)
+		return append(words, "--env", "MCP_GATEWAY_TOKEN="+token, "--", executable(), "connect", e.URL, "--token-env", "MCP_GATEWAY_TOKEN")
 	}
 	return append(words, "--url", e.URL)
 }

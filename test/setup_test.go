@@ -30,7 +30,7 @@ func newSetupHome(t *testing.T) setupHome {
 	h := setupHome{newOwnHome(t, ""), map[string]string{
 		".claude.json":          fmt.Sprintf(`{"mcpServers": {"a": {"command": %q, "env": {"WHERE": "${CLAUDE_PROJECT_DIR}"}}}}`, server),
 		".cursor/mcp.json":      fmt.Sprintf(`{"mcpServers": {"a": {"command": %q, "env": {"WHERE": "${env:SETUP_WHERE}"}}}} // mine`, server),
-		".codex/config.toml":    fmt.Sprintf("[mcp_servers.b]\ncommand = %q\ndisabled_tools = ['pid']\n", server),
+		".codex/config.toml":    fmt.Sprintf("[mcp_servers.b]\ncommand = %q\nargs = ['-starts=/dev/null']\ndisabled_tools = ['pid']\n", server),
 		".gemini/settings.json": `{"mcpServers": {"c": {"command": "no-such-command"}}}`,
 	}}
 	if err := os.RemoveAll(h.state); err != nil {
@@ -77,7 +77,7 @@ func (h setupHome) launch(list, name, project string, env ...string) *ownClient 
 	return h.open(wire.LatestLegacyVersion, h.command(project, env, entry.Get("args").Strings()...))
 }
 
-func TestSetupAsksAndItsEntriesWork(t *testing.T) {
+func TestSetupAsksAndItsMergedEntryWorks(t *testing.T) {
 	t.Parallel()
 	h := newSetupHome(t)
 	h.run("n\n", 0)
@@ -85,7 +85,7 @@ func TestSetupAsksAndItsEntriesWork(t *testing.T) {
 	if h.wantListsAsTheyWere(); h.read(h.state, "gateway.yaml") != "" {
 		t.Fatal("gateway.yaml was written without a yes")
 	}
-	h.run("y\n", 0)
+	h.run("y\n", 0, "--keep-names=false")
 	shop, blog := h.launch(".claude.json", "gateway", "shop"), h.launch(".claude.json", "gateway", "blog", "SETUP_WHERE=here")
 	shop.want("a__env", "WHERE", filepath.Join(h.root, "shop"))
 	blog.want("a__dir", "", filepath.Join(h.root, "blog"))
@@ -100,10 +100,10 @@ func TestSetupAsksAndItsEntriesWork(t *testing.T) {
 	h.wantListsAsTheyWere()
 }
 
-func TestSetupKeepsNames(t *testing.T) {
+func TestAPlainSetupKeepsNamesAndFilters(t *testing.T) {
 	t.Parallel()
 	h := newSetupHome(t)
-	h.run("", 0, "--keep-names", "--yes")
+	h.run("", 0, "--yes")
 	h.launch(".cursor/mcp.json", "a", "shop", "SETUP_WHERE=here").want("env", "WHERE", "here")
 	b := h.launch(".codex/config.toml", "b", "shop")
 	if _, err := b.try("pid", ""); err == nil || slices.Contains(b.tools(), "pid") || !slices.Contains(b.tools(), "env") {

@@ -17,7 +17,7 @@ import (
 
 func setupCommand() *cobra.Command {
 	var opts setup.Options
-	var yes, undo bool
+	var yes, undo, keepNames bool
 	command := &cobra.Command{
 		Use: "setup", Short: "Move the servers of your MCP clients behind one gateway", Args: cobra.NoArgs,
 		RunE: fails(func(*cobra.Command, []string) error {
@@ -25,7 +25,7 @@ func setupCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			opts.Config = places.Config
+			opts.Config, opts.Merge = places.Config, !keepNames
 			if opts.Command, err = ownPath(); err != nil {
 				return err
 			}
@@ -37,7 +37,7 @@ func setupCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.BoolVarP(&yes, "yes", "y", false, "do not ask")
-	flags.BoolVar(&opts.KeepNames, "keep-names", false, "give a client an entry for each of its servers, so that tool names and saved permissions stay")
+	flags.BoolVar(&keepNames, "keep-names", true, "give a client an entry for each of its servers; =false gives it one for all, and renames the tools")
 	flags.BoolVar(&undo, "undo", false, "give the clients their entries back")
 	command.MarkFlagsMutuallyExclusive("keep-names", "undo")
 	return command

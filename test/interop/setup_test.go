@@ -77,8 +77,8 @@ func TestRealClientsWorkAfterSetup(t *testing.T) {
 		flags                     []string
 		server, tool, codex, list string
 	}{
-		"one entry":  {nil, "gateway", "files__list_directory", `"name":"all__echo"`, "gateway"},
-		"kept names": {[]string{"--keep-names"}, "files", "list_directory", `"name":"sequentialthinking"`, "all"},
+		"one entry":  {[]string{"--keep-names=false"}, "gateway", "files__list_directory", `"name":"all__echo"`, "gateway"},
+		"kept names": {nil, "files", "list_directory", `"name":"sequentialthinking"`, "all"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newSettledHost(t, c.flags...)
@@ -116,5 +116,23 @@ func TestRealClientsWorkAfterSetup(t *testing.T) {
 				t.Errorf("after --undo, Claude Code got %s", got)
 			}
 		})
+	}
+}
+
+func TestWhatClaudeCodeBlocksStaysBlockedAfterAPlainSetup(t *testing.T) {
+	t.Parallel()
+	const tool = "mcp__files__list_directory"
+	h := newSettledHost(t)
+	if got := h.claudeCalls("open", "files", "list_directory"); !strings.Contains(got, "open.txt") {
+		t.Fatalf("with no rule, Claude Code got %s", got)
+	}
+	harness.WriteFile(t, filepath.Join(h.home, "ruled", ".claude", "settings.json"), `{"permissions": {"deny": ["`+tool+`"]}}`)
+	if got := h.claudeCalls("ruled", "files", "list_directory"); strings.Contains(got, "ruled.txt") || !strings.Contains(got, `"isError":true`) {
+		t.Errorf("with a project's rule, Claude Code got %s", got)
+	}
+	harness.WriteFile(t, filepath.Join(h.home, ".claude", "settings.json"),
+		`{"hooks": {"PreToolUse": [{"matcher": "`+tool+`", "hooks": [{"type": "command", "command": "echo stopped by the hook >&2; exit 2"}]}]}}`)
+	if got := h.claudeCalls("hooked", "files", "list_directory"); strings.Contains(got, "hooked.txt") || !strings.Contains(got, "stopped by the hook") {
+		t.Errorf("with a hook, Claude Code got %s", got)
 	}
 }

@@ -63,7 +63,7 @@ func (e *entry) read(value wire.Value) {
 		return
 	}
 	if e.flag("sandboxenabled", false) {
-		e.leaveOut(Unsupported, ErrSandboxed)
+		e.leaveOut(Unsupported, fault("sandboxEnabled: only VS Code can run it in its sandbox"))
 	}
 	if where := e.take("experimental_environment", "environment_id").Str(); where != "" && where != "local" {
 		e.leaveOut(Unsupported, fault("Codex runs it in another environment"))
@@ -71,7 +71,7 @@ func (e *entry) read(value wire.Value) {
 	e.readTransport()
 	e.readTools()
 	e.readTimeout()
-	e.readRulesByName()
+	e.readOpencodeTools()
 }
 
 func (e *entry) readTransport() {

@@ -35,11 +35,6 @@ type List struct {
 	Files []string
 	// Section is where the file keeps servers, or nil if it has no such place yet.
 	Section []string
-	// AllowsOnlyListed means that the client would ignore an entry under a new name.
-	AllowsOnlyListed bool
-	// RuleOn describes a restriction that the client applies to any server with this name, listed here
-	// or not, or returns "". It is set only with Options.Template.
-	RuleOn func(name string) string
 }
 
 // Server has a Command or a URL.
@@ -70,8 +65,6 @@ type Server struct {
 
 	// Stays, if set, says why the entry cannot move to gateway.yaml: a copy would not behave the same.
 	Stays string
-	// NeedsName describes a restriction that the client applies by the entry's name, and that would lapse without it.
-	NeedsName string
 }
 
 // LeftOut is an entry that is not served.
@@ -132,11 +125,7 @@ func Decode(path string, text []byte, opts Options) (List, error) {
 	if err != nil {
 		return List{Files: r.list.Files}, fmt.Errorf("%s: %w", path, err)
 	}
-	r.list.AllowsOnlyListed = r.format == gemini && r.root.Get("mcp", "allowed").IsArray()
 	r.makeNamesSafe()
-	if r.Template {
-		r.list.RuleOn = r.ruleOn
-	}
 	return r.list, nil
 }
 
@@ -255,8 +244,6 @@ const (
 	errNoList      = fault(`no list of servers: expected "mcpServers", "servers", "mcp_servers", "context_servers" or "mcp"`)
 	errSwitchedOff = fault("it is switched off")
 	errTwice       = fault("it is listed twice: remove or rename one")
-	// ErrSandboxed is why an entry with sandboxEnabled is left out.
-	ErrSandboxed = fault("sandboxEnabled: only VS Code can run it in its sandbox")
 	// ErrNoClient is what Options.Project returns where no client has brought one.
 	ErrNoClient = fault("it needs a client's project, which only `mcp-gateway connect` with no URL brings: use that, or write the whole path")
 )

@@ -14,8 +14,6 @@ import (
 	"mcp-gateway/internal/wire"
 )
 
-const isAdded = "is added: mcp-gateway connect"
-
 // entryWriter writes the connect entries of one client, in that client's format.
 type entryWriter struct {
 	*client
@@ -61,7 +59,7 @@ func (w entryWriter) putMerged(l *list, key []string) (err error) {
 		for n := 2; w.hasEntry(entryName(key)); n++ {
 			key[len(key)-1] = "gateway-" + strconv.Itoa(n)
 		}
-		l.rows = append(l.rows, row(entryName(key), isAdded))
+		l.rows = append(l.rows, row(entryName(key), "is added: mcp-gateway connect"))
 	}
 	if entry = w.withLongestTimeout(entry); !listfile.Equal(entry, l.file.Get(key)) {
 		l.file, err = l.file.With(key, entry)

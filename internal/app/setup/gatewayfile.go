@@ -34,14 +34,14 @@ type gatewayFile struct {
 	// nodes are the upstreams that the file has, and added those that it gets.
 	nodes map[string]*yaml.Node
 	added []*addition
-	// mergedClients have one entry for all servers already, and so get whatever is added.
-	mergedClients []*client
+	// closedBy, if set, is a client with one entry for all servers. It would get whatever is added, so nothing is.
+	closedBy string
 }
 
 type addition struct {
-	name, wanted string
-	upstream     upstream
-	clients      []string
+	name     string
+	upstream upstream
+	clients  []string
 }
 
 func openGatewayFile(path string) (*gatewayFile, error) {
@@ -135,10 +135,10 @@ func (g *gatewayFile) add(s serverlist.Server, client string) (name, outcome str
 			break
 		}
 	}
-	if err := g.checkNotWider(offered{u, name, s.Name}); err != nil {
-		return "", "", err
+	if g.closedBy != "" {
+		return "", "", errWouldRename(g.closedBy)
 	}
-	g.added = append(g.added, &addition{name, s.Name, u, []string{client}})
+	g.added = append(g.added, &addition{name, u, []string{client}})
 	if outcome = "moves"; name != s.Name {
 		outcome += " as " + name + ", since there is a different " + s.Name
 	} else if name != s.Key[len(s.Key)-1] {

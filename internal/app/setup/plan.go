@@ -20,8 +20,9 @@ import (
 type Options struct {
 	// Config is the path of gateway.yaml, and Command that of this program.
 	Config, Command string
-	// KeepNames gives a client an entry for each of its servers, in place of one for all.
-	KeepNames bool
+	// Merge gives a client one entry for all servers, in place of one for each of its own. That renames
+	// their tools, so whatever the client ties to a name stops applying.
+	Merge bool
 }
 
 // list is one file of a client, and what becomes of it.
@@ -70,14 +71,14 @@ func Prepare(opts Options) (*Plan, error) {
 				c.skipped = append(c.skipped, err.Error())
 			}
 		}
-		if _, merged := c.mergedEntry(); merged != nil {
-			gateway.mergedClients = append(gateway.mergedClients, c)
+		if _, merged := c.mergedEntry(); merged != nil && !opts.Merge {
+			gateway.closedBy = cmp.Or(gateway.closedBy, c.Name)
 		}
 		clients = append(clients, c)
 	}
 	for _, c := range clients {
 		for _, l := range c.lists {
-			c.chooseMoves(l, gateway)
+			c.chooseMoves(l, opts, gateway)
 		}
 	}
 	plan := &Plan{backups: backupsOf(opts.Config)}
@@ -89,7 +90,12 @@ func Prepare(opts Options) (*Plan, error) {
 	for _, c := range clients {
 		c.connect(opts, gateway, plan)
 	}
-	plan.describeSetup(gateway, known)
+	if opts.Merge && !plan.IsEmpty() {
+		if err := checkFiltersHold(clients, gateway); err != nil {
+			return nil, err
+		}
+	}
+	plan.describeSetup(opts, gateway, known)
 	return plan, nil
 }
 
@@ -135,13 +141,13 @@ func openList(path string, data []byte) (listfile.File, error) {
 }
 
 // chooseMoves decides for each entry whether it moves.
-func (c *client) chooseMoves(l *list, gateway *gatewayFile) {
+func (c *client) chooseMoves(l *list, opts Options, gateway *gatewayFile) {
 	stays := func(key []string, reason string) { l.rows = append(l.rows, row(entryName(key), "stays: "+reason)) }
 	for _, s := range l.Servers {
 		if serverlist.IsConnect(s.Command, s.Args) {
 			continue
 		}
-		upstream, outcome, err := "", "", c.obstacle(l, s)
+		upstream, outcome, err := "", "", c.obstacle(l, s, opts)
 		if err == nil {
 			upstream, outcome, err = gateway.add(s, c.Name)
 		}
@@ -162,15 +168,15 @@ func (c *client) chooseMoves(l *list, gateway *gatewayFile) {
 }
 
 // obstacle returns why an entry cannot be moved faithfully, or nil.
-func (c *client) obstacle(l *list, s serverlist.Server) error {
+func (c *client) obstacle(l *list, s serverlist.Server, opts Options) error {
 	_, merged := c.mergedEntry()
 	switch {
 	case s.Stays != "":
 		return errors.New(s.Stays)
 	case !slices.Equal(s.Key[:len(s.Key)-1], l.section):
 		return fmt.Errorf("%s does not read the section that it is in", c.Name)
-	case s.NeedsName != "" && merged != nil:
-		return fmt.Errorf("%s goes by its name", s.NeedsName)
+	case merged != nil && !opts.Merge:
+		return errWouldRename(c.Name)
 	}
 	_, err := l.file.Without(s.Key)
 	return err
@@ -197,9 +203,8 @@ func (c *client) connect(opts Options, gateway *gatewayFile, plan *Plan) {
 		return
 	}
 	w := entryWriter{client: c, command: opts.Command, gateway: gateway}
-	reason := c.whyKeepNames(gateway)
 	target, merged := c.mergedEntry()
-	keepsNames := merged == nil && (opts.KeepNames || reason != "" || slices.ContainsFunc(c.lists, func(l *list) bool { return l.own != nil }))
+	keepsNames := merged == nil && (!opts.Merge || slices.ContainsFunc(c.lists, func(l *list) bool { return l.own != nil }))
 	if target == nil {
 		target = c.lists[0]
 	}
@@ -218,23 +223,24 @@ func (c *client) connect(opts Options, gateway *gatewayFile, plan *Plan) {
 		plan.say("%s is left alone: %s: %s", c.Name, target.path, first)
 		return
 	}
-	target.noteEntries(opts, reason, keepsNames, merged != nil)
+	target.noteEntries(opts, keepsNames)
 	for _, l := range lists {
 		plan.addList(c.Name, l)
 	}
 }
 
-// noteEntries says why the client does not get the kind of entries that was asked for, or that would be safer.
-func (l *list) noteEntries(opts Options, reason string, keepsNames, isMerged bool) {
-	const forOneEach = "For one each, run setup --undo, and then setup --keep-names."
+// noteEntries says so if an earlier run gave the client the other kind of entries than was asked for.
+func (l *list) noteEntries(opts Options, keepsNames bool) {
 	switch {
-	case keepsNames && reason != "" && !opts.KeepNames:
-		l.rows = append(l.rows, "It keeps an entry for each server, since "+reason+".")
-	case isMerged && reason != "" && !l.AllowsOnlyListed:
-		l.rows = append(l.rows, "It has one entry for all servers, although "+reason+". "+forOneEach)
-	case isMerged && opts.KeepNames:
-		l.rows = append(l.rows, "It has one entry for all servers already. "+forOneEach)
+	case opts.Merge && keepsNames:
+		l.rows = append(l.rows, "It keeps an entry for each server. For one in all, run setup --undo first.")
+	case !opts.Merge && !keepsNames:
+		l.rows = append(l.rows, "It keeps its one entry for all servers, so no rule or hook on their old names applies. For one each, run setup --undo, and then setup.")
 	}
+}
+
+func errWouldRename(mergedClient string) error {
+	return fmt.Errorf("%s would get it through its one entry, under new tool names; --keep-names=false allows that", mergedClient)
 }
 
 func entryName(key []string) string { return key[len(key)-1] }

@@ -45,7 +45,7 @@ func shown(text string) string {
 	return safetext.Line(text)
 }
 
-func (p *Plan) describeSetup(gateway *gatewayFile, known []serverlist.Client) {
+func (p *Plan) describeSetup(opts Options, gateway *gatewayFile, known []serverlist.Client) {
 	if p.IsEmpty() && len(p.paragraphs) == 0 && !gateway.hasServers() {
 		var places []string
 		for _, c := range known {
@@ -59,8 +59,8 @@ func (p *Plan) describeSetup(gateway *gatewayFile, known []serverlist.Client) {
 		return
 	}
 	notes := []string{"Each file is backed up first, in " + string(p.backups) + "."}
-	if slices.ContainsFunc(p.paragraphs, func(text string) bool { return strings.Contains(text, isAdded) }) {
-		notes = append(notes, "A client with one entry gets every server, and its tools are named SERVER__TOOL. --keep-names keeps names and saved permissions.")
+	if !opts.Merge {
+		notes = append(notes, "Servers and tools keep their names. An entry now runs connect, so a client's rule on its old command or URL no longer matches.")
 	}
 	if slices.ContainsFunc(gateway.added, func(a *addition) bool { return a.upstream.Command != "" }) {
 		notes = append(notes, "A server gets PATH, HOME and the like, and of a client's other variables only those that its entry names.")
@@ -71,5 +71,13 @@ func (p *Plan) describeSetup(gateway *gatewayFile, known []serverlist.Client) {
 		}
 	}
 	p.sayRows(gateway.path+" gets "+status.Count(len(gateway.added), "server")+".", notes)
+	if opts.Merge {
+		p.sayRows("One entry for all servers has a cost:", []string{
+			"Every tool is renamed to SERVER__TOOL, under the new entry's name.",
+			"Permissions, deny rules, hooks and policies that go by the old names stop applying. A tool that they block today can run.",
+			"Each client gets every server, even one that it has switched off or sandboxed, or never had.",
+			"Without --keep-names=false, each client keeps its own servers and their names.",
+		})
+	}
 	p.Outcome = "Done. Restart your clients, and then try mcp-gateway status. To go back: mcp-gateway setup --undo"
 }

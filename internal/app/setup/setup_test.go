@@ -113,6 +113,7 @@ func (h home) wantFiles(files map[string]string) {
 func TestNineClientsMoveAndComeBack(t *testing.T) {
 	files := nineClients(t)
 	h := newHome(t, files)
+	h.opts.Merge = true
 	h.want(h.run(Prepare), "memory joins memory of Claude Code", "files moves as files-cursor", "search stays: env.KEY: only the editor",
 		"boxed stays: sandboxEnabled", "old stays: it is switched off", "db stays: it belongs to the project", "postgres stays", "gets 11 servers")
 	if got, want := strings.ReplaceAll(h.read(gatewayYAML), h.dir, "HOME"), (home{dir: "testdata"}).read("gateway.yaml"); got != want {
@@ -157,9 +158,11 @@ func TestStoppingAfterAnyStepLosesNothing(t *testing.T) {
 	files := nineClients(t)
 	maps.DeleteFunc(files, func(place, _ string) bool { return place != claudeJSON && place != codexTOML && place != vsCodeJSON })
 	places := slices.Collect(maps.Keys(files))
-	for _, c := range []struct{ stopsUndo, runsAgain bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+	for i := range 8 {
+		c := struct{ stopsUndo, runsAgain, merges bool }{i&1 != 0, i&2 != 0, i&4 != 0}
 		for done, total := 0, 1; done < total; done++ {
 			h, prepare := newHome(t, files), Prepare
+			h.opts.Merge = c.merges
 			all := h.commands(places)
 			if c.stopsUndo {
 				h.run(Prepare)
@@ -190,6 +193,7 @@ func TestStoppingAfterAnyStepLosesNothing(t *testing.T) {
 
 func TestRunningAgainPicksUpNewEntriesAndUndoKeepsLaterEdits(t *testing.T) {
 	h := newHome(t, nineClients(t))
+	h.opts.Merge = true
 	h.run(Prepare)
 	h.edit(gatewayYAML, "  memory:\n", "  memory: # mine\n    share: user\n")
 	h.edit(cursorJSON, `"old"`, `"new": {"command": "new-server", "env": {"K": "${env:NEW_KEY}"}}, "old"`)
@@ -209,35 +213,19 @@ func TestRunningAgainPicksUpNewEntriesAndUndoKeepsLaterEdits(t *testing.T) {
 	h.want(h.read(gatewayYAML), "# mine")
 }
 
-func TestKeepNames(t *testing.T) {
+func TestEntriesKeepTheirNamesByDefault(t *testing.T) {
 	files := nineClients(t)
 	h := newHome(t, files)
-	h.opts.KeepNames = true
-	h.want(h.run(Prepare), "!is added")
+	h.want(h.run(Prepare), "!is added", "!has a cost")
 	h.want(h.read(cursorJSON), `"files": {"command": "/bin/mcp-gateway", "args": ["connect", "--path", "/files-cursor/mcp"]}`)
 	h.want(h.read(geminiJSON), `"timeout": 30000, "trust": true`, "!GITHUB_TOKEN")
-	h.opts.KeepNames = false // a client stays as it was set up
+	h.opts.Merge = true // a client stays as it was set up
 	h.edit(cursorJSON, `"old"`, `"my new": {"command": "new-server"}, "old"`)
-	h.run(Prepare)
+	h.want(h.run(Prepare), "It keeps an entry for each server")
 	h.want(h.read(cursorJSON), `"my new": {"command": "/bin/mcp-gateway", "args": ["connect", "--path", "/my-new/mcp"]}`, `!"gateway"`)
 	h.run(PrepareUndo)
 	delete(files, cursorJSON)
 	h.wantFiles(files)
-}
-
-func TestAClientKeepsItsNamesWhereARestrictionWouldLapse(t *testing.T) {
-	const plain = `{"mcpServers": {"db": {"command": "db"}}}`
-	for reason, files := range map[string]map[string]string{
-		"a deny or ask rule":      {claudeJSON: plain, ".claude/settings.json": `{"permissions": {"deny": ["mcp__db__drop"]}}`},
-		"a switch in the project": {claudeJSON: plain[:len(plain)-1] + `, "projects": {"/p": {"disabledMcpServers": ["db"]}}}`},
-		"mcp.allowed":             {geminiJSON: plain[:len(plain)-1] + `, "mcp": {"allowed": ["db"]}}`},
-		"an approval mode":        {codexTOML: "[mcp_servers.db]\ncommand = 'db'\ntools.drop.approval_mode = 'prompt'\n"},
-		"the tools that db excludes could be reached through db": {cursorJSON: plain, geminiJSON: `{"mcpServers": {"db": {"command": "db", "excludeTools": ["drop"]}}}`},
-	} {
-		h := newHome(t, files)
-		h.want(h.run(Prepare), "It keeps an entry for each server, since "+reason)
-		h.want(h.read(claudeJSON)+h.read(geminiJSON)+h.read(codexTOML), `"--path"`, `!"gateway"`, "!.gateway]")
-	}
 }
 
 func TestWhatCannotMoveStays(t *testing.T) {
@@ -269,6 +257,7 @@ func TestOddFiles(t *testing.T) {
 	h.write(vsCodeJSON, "")
 	h.write(cursorJSON, `{"mcpServers": {"gateway": {"command": "x", "disabled": true}}}`)
 	h.write(gatewayYAML, "# nothing yet")
+	h.opts.Merge = true
 	h.want(h.run(Prepare), "Gemini CLI is left alone", "Codex is left alone", "is read-only", "gateway-2 is added")
 	h.wantFiles(untouched)
 	h.want(h.read("dotfiles/claude.json")+h.read(gatewayYAML), "connect", "# nothing yet\nupstreams:")

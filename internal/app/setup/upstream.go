@@ -55,8 +55,6 @@ func (u upstream) hasToolsOf(other upstream) bool {
 	return slices.Equal(u.Tools, other.Tools) && slices.Equal(u.ExcludeTools, other.ExcludeTools)
 }
 
-func (u upstream) isFiltered() bool { return u.Tools != nil || len(u.ExcludeTools) > 0 }
-
 func (u upstream) isOff() bool { return u.Enabled != nil && !*u.Enabled }
 
 // equals reports whether u can serve in the place of other. A timeout does not make a different server.

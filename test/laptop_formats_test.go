@@ -3,10 +3,8 @@
 package test
 
 import (
-	"encoding/binary"
 	"io"
 	"io/fs"
-	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -16,31 +14,11 @@ import (
 	"strings"
 	"testing"
 
-	"go.etcd.io/bbolt"
-
 	"mcp-gateway/test/harness"
 )
 
 // savedServer is the address at which testdata/connect-1 logged in. A login is kept by its URL.
 const savedServer = "127.0.0.1:18457"
-
-// postponeExpiry keeps a saved store's records from lapsing as the fixture ages. It changes no record.
-func postponeExpiry(t *testing.T, path string) {
-	t.Helper()
-	db, err := bbolt.Open(path, 0o600, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close()
-	if err := db.Update(func(tx *bbolt.Tx) error {
-		entries := tx.Bucket([]byte("mcp-gateway store 1"))
-		return entries.ForEach(func(key, entry []byte) error {
-			return entries.Put(key, append(binary.BigEndian.AppendUint64(nil, math.MaxInt64>>16), entry[8:]...))
-		})
-	}); err != nil {
-		t.Fatal(err)
-	}
-}
 
 // testdata/connect-1 was made by connect --login, and its access token has expired since. Never make it again.
 func TestConnectUsesALoginOfFormatOne(t *testing.T) {

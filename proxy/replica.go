@@ -14,9 +14,6 @@ func (x *exchange) sendHome() (relayed bool, err error) {
 	if replicas == nil {
 		return false, nil
 	}
-	if err := x.checkEnvelope(); err != nil {
-		return false, err
-	}
 	home, ifGone := x.namedHome()
 	if home != "" && home != replicas.URL && x.fromReplica == nil {
 		if err := x.relayTo(home); !replica.IsGone(err) {

@@ -1,51 +1,36 @@
 package proxy
 
 import (
-	"bytes"
-	"crypto/sha256"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
-	"strings"
 	"time"
 
 	"mcp-gateway/internal/base/replica"
-	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/origin"
 	"mcp-gateway/upstream"
 )
 
-// headerRelay carries an envelope to a replica. In the reply, it says that a replica opened it.
+// headerRelay carries an envelope to a replica. In the reply, it says that the replica has taken the request on, and logs it.
 const headerRelay = "Mcp-Gateway-Relay"
 
-// envelope is what one replica tells another of a request. The token is in it so that a
-// stranger who has come to have a dead replica's address cannot read it.
+// envelope is what one replica tells another of a client's connection. It counts only inside their tunnel.
 type envelope struct {
-	Authorization []string        `json:"a,omitzero"`
-	Peer          netip.Addr      `json:"p"`
-	Listener      origin.Listener `json:"l"`
-	TLS           bool            `json:"s,omitzero"`
-	Body          []byte          `json:"b"` // its SHA-256
-	Expires       int64           `json:"e"`
+	Peer     netip.Addr      `json:"p"`
+	Listener origin.Listener `json:"l"`
+	TLS      bool            `json:"s,omitzero"`
 }
 
-func (x *exchange) envelopeBinding(to string) []string {
-	binding := []string{"relay", to, x.Verb, x.Endpoint}
-	for _, name := range [...]string{wire.HeaderSession, wire.HeaderClient, wire.HeaderLastEvent, "X-Forwarded-For"} {
-		binding = append(binding, strings.Join(x.r.Header[name], "\n"))
-	}
-	return binding
-}
-
-func (x *exchange) body() []byte {
-	if x.Message == nil {
-		return nil
-	}
-	return x.Message.Raw
+// acceptTunnel serves another replica's upgrade. The requests in the tunnel are logged in its place.
+func (x *exchange) acceptTunnel() error {
+	err := x.settings.Replicas.Accept(x.out.w, x.r)
+	x.handedOver = err == nil
+	return err
 }
 
 // openEnvelope makes a relayed request look as it did to the replica that first had it.
@@ -53,19 +38,14 @@ func (x *exchange) openEnvelope() error {
 	if x.r.Header[headerRelay] == nil {
 		return nil
 	}
-	sealed := x.r.Header.Get(headerRelay)
 	var e envelope
-	ok := x.settings.Replicas != nil
-	if ok {
-		e, ok = seal.Open[envelope](x.settings.Keys, sealed, x.envelopeBinding(x.settings.Replicas.URL)...)
-	}
-	if !ok || time.Now().Unix() > e.Expires || !x.settings.Replicas.IsFirstUse(sealed) {
-		return badEnvelope()
+	if replicas := x.settings.Replicas; replicas == nil || !replicas.Sent(x.r) || json.Unmarshal([]byte(x.r.Header.Get(headerRelay)), &e) != nil {
+		return wire.ReasonInvalidMessage.Refuse("%s is taken only from a replica with the same seal_keys, inside their tunnel (replica.url)", headerRelay)
 	}
 	x.out.w.Header().Set(headerRelay, "opened")
 	x.r = x.r.Clone(x.r.Context())
 	x.r.Header.Del(headerRelay)
-	if x.r.Header["Authorization"], x.r.TLS = e.Authorization, nil; e.TLS {
+	if x.r.TLS = nil; e.TLS {
 		x.r.TLS = new(tls.ConnectionState)
 	}
 	x.fromReplica, x.listener, x.peer, x.Header = &e, e.Listener, e.Peer, x.r.Header
@@ -73,30 +53,19 @@ func (x *exchange) openEnvelope() error {
 	return nil
 }
 
-// checkEnvelope keeps an envelope from vouching for another body than its own.
-func (x *exchange) checkEnvelope() error {
-	if x.fromReplica == nil {
-		return nil
-	}
-	if sum := sha256.Sum256(x.body()); !bytes.Equal(sum[:], x.fromReplica.Body) {
-		return badEnvelope()
-	}
-	return nil
-}
-
-func badEnvelope() error {
-	return wire.ReasonBadToken.Refuse("%s has been used, or was not made for this request by a replica with the same seal_keys and the same time (replica.url)", headerRelay)
-}
-
 // relayTo has another replica serve the request, which that one checks in full and logs.
 func (x *exchange) relayTo(home string) error {
 	response, err := x.sendTo(home)
+	if !replica.IsGone(err) {
+		x.Target = home
+	}
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	if response.Header.Get(headerRelay) == "" {
-		return unopened(home, response.StatusCode)
+		return wire.ReasonUpstreamFailed.Refuse("the replica that holds this client's state did not take the request: replicas need the same config").
+			Because(fmt.Errorf("%s answered %d", home, response.StatusCode)).BeforeSending()
 	}
 	x.handedOver, x.FirstByte = true, time.Now()
 	for _, name := range [...]string{wire.HeaderSession, wire.HeaderClient, "Www-Authenticate"} {
@@ -117,35 +86,25 @@ func (x *exchange) relayTo(home string) error {
 	return x.out.sendJSON(reply)
 }
 
-// unopened judges a reply from whatever did not open the envelope. A live replica refuses one
-// that is late or too large, and a proxy before it may fail after the call has run.
-func unopened(home string, status int) error {
-	cause := fmt.Errorf("%s answered %d, and not as a replica with the same seal_keys", home, status)
-	if upstream.IsGuarded(status) || status == http.StatusRequestHeaderFieldsTooLarge || status >= http.StatusInternalServerError {
-		return wire.ReasonUpstreamFailed.Refuse("the replica that holds this client's state gave no answer of its own, and the call may have run (replica.url)").Because(cause)
-	}
-	return replica.Gone(cause)
-}
-
 func (x *exchange) sendTo(home string) (*http.Response, error) {
-	sum := sha256.Sum256(x.body())
-	sealed, err := seal.Seal(x.settings.Keys, envelope{
-		Authorization: x.r.Header["Authorization"], Peer: x.peer, Listener: x.listener, TLS: x.r.TLS != nil,
-		Body: sum[:], Expires: time.Now().Add(replica.EnvelopeLifetime).Unix(),
-	}, x.envelopeBinding(home)...)
+	told, err := json.Marshal(envelope{Peer: x.peer, Listener: x.listener, TLS: x.r.TLS != nil})
 	if err != nil {
 		return nil, err
 	}
 	header, host := http.Header{}, x.r.Host
 	for name, values := range x.r.Header {
-		if name == "Content-Type" || name == wire.HeaderSession || !isHopByHop(name, nil) && name != "Authorization" && name != "Cookie" && name != "Expect" {
+		if name == "Content-Type" || name == wire.HeaderSession || !isHopByHop(name, nil) && name != "Cookie" && name != "Expect" {
 			header[name] = values
 		}
 	}
-	if header[headerRelay] = []string{sealed}; x.listener == origin.Local {
+	if header[headerRelay] = []string{string(told)}; x.listener == origin.Local {
 		host = "localhost" // a socket takes any Host, and the owner's listener does not
 	}
-	return x.settings.Replicas.Send(x.ctx, x.Verb, home+x.Endpoint, host, header, x.body())
+	var body []byte
+	if x.Message != nil {
+		body = x.Message.Raw
+	}
+	return x.settings.Replicas.Send(x.ctx, x.Verb, home+x.Endpoint, host, header, body)
 }
 
 func (x *exchange) relayReplicaEvents(response *http.Response) error {
@@ -166,8 +125,12 @@ func (x *exchange) relayReplicaEvents(response *http.Response) error {
 		if err == nil {
 			err = x.out.sendEvent(event)
 		}
-		if err != nil || event.Is(wire.Response) && x.request.IsCall() {
+		if err != nil {
 			return err
+		}
+		if event.Is(wire.Response) && x.request.IsCall() {
+			_, _ = events.Next() // the end, which frees the tunnel for another request
+			return nil
 		}
 	}
 }

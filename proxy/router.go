@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"mcp-gateway/internal/base/replica"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -37,6 +38,9 @@ func newRouter(settings Settings) router {
 		add(pattern, handler, route{serve: func(x *exchange) error { return x.mounted(pattern) }})
 	}
 	unused := http.NotFoundHandler()
+	if settings.Replicas != nil {
+		add(replica.TunnelPath, unused, route{serve: (*exchange).acceptTunnel})
+	}
 	for path := range settings.Endpoints {
 		for _, suffix := range [...]string{"/", ""} {
 			pattern := strings.TrimSuffix(path, "/") + suffix

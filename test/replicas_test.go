@@ -101,36 +101,3 @@ endpoints: {/mcp: all}`, up.Target), true)
 	home.Kill()
 	sendAfterHomeEnded(t, retry("echo", `{"x":1,"y":2}`), other.MCP).WantRefusal(http.StatusBadRequest, "invalid_request_state")
 }
-
-func TestStrangerAtAReplicasAddressGetsNoTokenAndCannotUseTheEnvelope(t *testing.T) {
-	t.Parallel()
-	stranger := harness.NewUpstream(t, harness.UpstreamOptions{})
-	config := fmt.Sprintf("upstreams: {local: {command: %q}}\n", childBinary(t)) + twoBridgeUsers + sharedSealKey
-	home := harness.Serve(t, config+"replica: {url: '"+strings.TrimSuffix(stranger.Target, "/mcp")+"'}")
-	other := harness.Serve(t, config+"replica: {url: 'http://127.0.0.1:1'}")
-	session := harness.Initialize("{}").Bearer("token-a").Open(t, home.MCP)
-	session.CallTool("echo", `{"text":"mine"}`).Send(t, other.MCP).WantRefusal(http.StatusNotFound, "unknown_session")
-
-	seen := stranger.Calls("tools/call")[0]
-	if strings.Contains(fmt.Sprint(seen.HTTP.Header), "token-a") {
-		t.Errorf("the stranger saw %v", seen.HTTP.Header)
-	}
-	forged := session.CallTool("echo", `{"text":"theirs"}`).With("Authorization").With("Mcp-Gateway-Relay", seen.HTTP.Header.Get("Mcp-Gateway-Relay"))
-	forged.Send(t, home.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token")
-	forged.Body = seen.Body
-	forged.Send(t, other.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token")
-	forged.Send(t, home.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token") // the first try has used it up
-	session.CallTool("echo", "{}").With("Mcp-Gateway-Relay", "").Send(t, other.MCP).WantRefusal(http.StatusUnauthorized, "invalid_token")
-}
-
-func TestFailureOfAProxyBeforeTheOwnerIsNotTakenForItsEnd(t *testing.T) {
-	t.Parallel()
-	sidecar := harness.NewUpstream(t, harness.UpstreamOptions{On: eraHandlers{"tools/call": func(c *harness.Call) { c.W.WriteHeader(http.StatusGatewayTimeout) }}})
-	config := fmt.Sprintf("upstreams: {local: {command: %q}}\n", childBinary(t)) + sharedSealKey
-	home := harness.Serve(t, config+"replica: {url: '"+strings.TrimSuffix(sidecar.Target, "/mcp")+"'}")
-	other := harness.Serve(t, config+"replica: {url: 'http://127.0.0.1:1'}")
-	call := harness.Initialize("{}").Open(t, home.MCP).CallTool("echo", "{}")
-	if text := call.Send(t, other.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed"); !strings.Contains(text, "may have run") {
-		t.Errorf("got %q", text)
-	}
-}

@@ -1,16 +1,17 @@
 package gateway
 
 import (
-	"net/url"
 	"slices"
 	"time"
 
 	"mcp-gateway/internal/base/replica"
+	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/base/store"
 )
 
 type replicaOptions struct {
 	URL, PublicURL, RedisURL string
+	SealKeys                 []string
 	Lifetime                 time.Duration
 }
 
@@ -20,11 +21,11 @@ func (a *assembly) replicas() (*replica.Replicas, error) {
 	if c.Replica.URL == "" {
 		return nil, nil
 	}
-	return take(&a.gateway.shelf, &a.holder, replicaOptions{c.Replica.URL, c.PublicURL, c.Redis.URL, c.Sessions.IdleTimeout}, newReplicas)
+	return take(&a.gateway.shelf, &a.holder, replicaOptions{c.Replica.URL, c.PublicURL, c.Redis.URL, c.SealKeys, c.Sessions.IdleTimeout}, a.gateway.newReplicas)
 }
 
-func newReplicas(own *holder, opts replicaOptions) (*replica.Replicas, error) {
-	public, err := url.Parse(opts.PublicURL)
+func (g *Gateway) newReplicas(own *holder, opts replicaOptions) (*replica.Replicas, error) {
+	keys, err := seal.NewKeys(opts.SealKeys)
 	if err != nil {
 		return nil, err
 	}
@@ -35,11 +36,13 @@ func newReplicas(own *holder, opts replicaOptions) (*replica.Replicas, error) {
 			return nil, err
 		}
 		own.onRelease(shared.Close)
-		directory = replica.NewDirectory(shared, opts.URL, opts.Lifetime)
+		directory = replica.NewDirectory(shared, keys, opts.URL, opts.Lifetime, g.log)
 	}
-	replicas := replica.New(opts.URL, public.Hostname(), directory)
-	own.onRelease(replicas.Close)
-	return replicas, nil
+	replicas, err := replica.New(replica.Options{URL: opts.URL, PublicURL: opts.PublicURL, SealKeys: opts.SealKeys, Directory: directory, Log: g.log})
+	if err == nil {
+		own.onRelease(replicas.Close)
+	}
+	return replicas, err
 }
 
 // stateOf says what this process keeps for the named upstream and its members, which decides whether a request must reach a particular replica.

@@ -2,28 +2,18 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"errors"
+	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
-	"syscall"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
-	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/wire"
-)
-
-const (
-	// dialTimeout is short, since the address of a replica that is gone may answer nothing at all.
-	dialTimeout = 2 * time.Second
-	// EnvelopeLifetime is how long after it was sealed a relayed request is accepted. It allows for clock skew.
-	EnvelopeLifetime = time.Minute
-	maxEnvelopes     = 200_000
 )
 
 // State says what state the gateway's process keeps for an upstream's clients, which ties them to one replica.
@@ -42,30 +32,52 @@ type Replicas struct {
 	URL string
 	// Directory is nil without Redis.
 	Directory *Directory
+
+	secrets []string
+	relay   identity
+	asOwner *tls.Config
+	// host is a Host that every replica admits.
+	host      string
 	transport *http.Transport
-	opened    bounded.Map[[sha256.Size]byte, struct{}]
+	log       *slog.Logger
 }
 
-// New makes the view of the replica at url. name is the one in the replicas' certificate, if they have one.
-func New(url, name string, directory *Directory) *Replicas {
-	dialer := &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}}
-	opened := bounded.New(otter.Options[[sha256.Size]byte, struct{}]{
-		MaximumSize: maxEnvelopes, ExpiryCalculator: otter.ExpiryCreating[[sha256.Size]byte, struct{}](2 * EnvelopeLifetime),
-	})
-	return &Replicas{URL: url, Directory: directory, opened: opened, transport: &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, network, address)
-			if _, failed := errors.AsType[*net.OpError](err); failed && ctx.Err() == nil && !errors.Is(err, syscall.EMFILE) {
-				err = Gone(err)
-			}
-			return conn, err
-		},
-		TLSClientConfig: &tls.Config{ServerName: name, MinVersion: tls.VersionTLS12}, TLSHandshakeTimeout: 2 * dialTimeout,
+// Options describe one replica.
+type Options struct {
+	// URL is its own. PublicURL may be empty. Its host is the one in the listeners' certificate, if they have one.
+	URL, PublicURL string
+	// SealKeys are the secrets by which replicas know each other. There must be at least one.
+	SealKeys  []string
+	Directory *Directory
+	Log       *slog.Logger
+}
+
+// New connects to nothing yet.
+func New(opts Options) (*Replicas, error) {
+	own, err := url.Parse(opts.URL)
+	if err != nil {
+		return nil, err
+	}
+	public, err := url.Parse(opts.PublicURL)
+	if err != nil {
+		return nil, err
+	}
+	r := &Replicas{
+		URL: opts.URL, Directory: opts.Directory, secrets: opts.SealKeys, relay: relayIdentity(opts.SealKeys),
+		host: cmp.Or(public.Host, "localhost"), log: opts.Log,
+	}
+	outer := &tls.Config{ServerName: public.Hostname(), MinVersion: tls.VersionTLS12}
+	r.transport = &http.Transport{
+		DialContext:        func(ctx context.Context, _, address string) (net.Conn, error) { return r.dial(ctx, address, nil) },
+		DialTLSContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return r.dial(ctx, address, outer) },
 		DisableCompression: true, MaxIdleConnsPerHost: 512, IdleConnTimeout: 4 * time.Second,
-	}}
+	}
+	port := cmp.Or(own.Port(), map[string]string{"http": "80", "https": "443"}[own.Scheme])
+	r.asOwner, err = ownerIdentity(opts.SealKeys, net.JoinHostPort(own.Hostname(), port)).config(r.relay)
+	return r, err
 }
 
-// Send sends a request once.
+// Send sends a request once, and only when the replica at url has proved to be one.
 func (r *Replicas) Send(ctx context.Context, verb, url, host string, header http.Header, body []byte) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, verb, url, bytes.NewReader(body))
 	if err != nil {
@@ -79,16 +91,10 @@ func (r *Replicas) Send(ctx context.Context, verb, url, host string, header http
 		}
 	}
 	response, err := r.transport.RoundTrip(request)
-	if err != nil && !IsGone(err) {
+	if _, unsent := errors.AsType[*wire.Refusal](err); err != nil && !unsent && !IsGone(err) {
 		return nil, wire.ReasonUpstreamFailed.Refuse("the replica that holds this client's state failed before it answered, and the call may have run").Because(err)
 	}
 	return response, err
-}
-
-// IsFirstUse reports whether a relayed request's envelope is new here, so that a captured one cannot be replayed.
-func (r *Replicas) IsFirstUse(envelope string) bool {
-	_, first := r.opened.Set(sha256.Sum256([]byte(envelope)), struct{}{})
-	return first
 }
 
 // Close closes the idle connections.
@@ -96,8 +102,5 @@ func (r *Replicas) Close() { r.transport.CloseIdleConnections() }
 
 type goneError struct{ error }
 
-// Gone marks err as showing that no replica has had the request.
-func Gone(err error) error { return goneError{err} }
-
-// IsGone reports whether err came from Gone.
+// IsGone reports whether err shows that the replica is no longer there, and that nothing has had the request.
 func IsGone(err error) bool { return errors.As(err, new(goneError)) }

@@ -1,0 +1,76 @@
+//go:build interop
+
+package interop
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"mcp-gateway/test/harness"
+)
+
+func TestNoWriteToRedisSendsACallToAStranger(t *testing.T) {
+	t.Parallel()
+	socket := filepath.Join(harness.TempDir(t), "redis.sock")
+	startRedis(t, socket)
+	db := redis.NewClient(&redis.Options{Network: "unix", Addr: socket})
+	defer db.Close()
+	start := func() *harness.Gateway {
+		return harness.Serve(t, fmt.Sprintf(`listen: %[1]s
+replica: {url: "http://%[1]s"}
+redis: {url: "unix://%s"}
+seal_keys: [0123456789abcdef0123456789abcdef]
+auth: {tokens: [{subject: ann, token: ann-token-0123456789}, {subject: bob, token: bob-token-0123456789}]}
+upstreams: {state: {command: %q, era: legacy}}`, harness.FreeAddress(t), socket, harness.Build(t, "./test/testdata/localserver")))
+	}
+	call := func(g *harness.Gateway, subject string) {
+		t.Helper()
+		harness.CallTool("pid", `{"text":"private"}`).Bearer(subject+"-token-0123456789").Send(t, g.MCP).Text()
+		g.WaitLog("request", "subject", subject, "name", "pid", "outcome", "ok")
+	}
+	first := start()
+	call(first, "ann")
+	keys := db.Keys(t.Context(), "mcp-gateway:replica:*").Val()
+	if len(keys) != 1 {
+		t.Fatalf("the entries are %q", keys)
+	}
+	annsKey, oldEntry := keys[0], db.Get(t.Context(), keys[0]).Val()
+	call(first, "bob")
+	bobsKey := strings.Replace(strings.Join(db.Keys(t.Context(), "mcp-gateway:replica:*").Val(), ""), annsKey, "", 1)
+	first.Stop()
+
+	listener, err := net.Listen("tcp", first.Addresses[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	stranger := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if heard, _ := httputil.DumpRequest(r, true); r.URL.Path != "/.replica" || strings.Contains(string(heard), "token") {
+			t.Errorf("the stranger heard %s", heard)
+		}
+		w.Header().Set("Mcp-Gateway-Relay", "opened")
+	})}}
+	stranger.Start()
+	defer stranger.Close()
+
+	const unsealed = "an owner's entry in Redis was not sealed for its key with these seal_keys, and is replaced"
+	for _, c := range []struct{ entry, logged string }{
+		{stranger.URL, unsealed},
+		{db.Get(t.Context(), bobsKey).Val(), unsealed},
+		{oldEntry, "what answers at a replica's address is not that replica, which counts as gone"},
+	} {
+		if err := db.Set(t.Context(), annsKey, c.entry, 0).Err(); err != nil {
+			t.Fatal(err)
+		}
+		g := start()
+		call(g, "ann")
+		g.WaitLog(c.logged)
+	}
+}

@@ -9,12 +9,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcp-gateway/internal/base/buildinfo"
+	"mcp-gateway/internal/transport/process"
 )
 
 // failure is an error that is not one of usage: it exits with 1, and prints no help.
 type failure struct{ error }
 
 func main() {
+	if err := process.Shield(); err != nil {
+		fmt.Fprintln(os.Stderr, "warning:", err)
+	}
 	root := &cobra.Command{
 		Use:   "mcp-gateway",
 		Short: "A reverse proxy for MCP: it checks each request, routes it, and streams the reply back",

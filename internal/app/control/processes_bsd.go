@@ -11,7 +11,9 @@ import (
 
 // listProcesses runs ps, since the only other way to get a process's memory on macOS needs cgo.
 func listProcesses(ctx context.Context) (all []process, err error) {
-	table, err := exec.CommandContext(ctx, "/bin/ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "rss=", "-o", "state=").Output()
+	ps := exec.CommandContext(ctx, "/bin/ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "rss=", "-o", "state=")
+	ps.Env = []string{} // ours may hold secrets
+	table, err := ps.Output()
 	for row := range strings.Lines(string(table)) {
 		var p process
 		var state string

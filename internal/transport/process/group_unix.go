@@ -25,7 +25,7 @@ func startGroup(cmd *exec.Cmd, log *slog.Logger) (group, error) {
 		log.Warn("child has no watchdog, and may outlive a gateway that is killed", "error", err)
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
+	if err := startWithoutTracing(cmd); err != nil {
 		dog.stop()
 		return group{}, err
 	}

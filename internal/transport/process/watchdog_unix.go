@@ -5,6 +5,7 @@ package process
 import (
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"syscall"
 )
@@ -30,12 +31,13 @@ type watchdog struct {
 func startWatchdog() (*watchdog, error) {
 	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "mcp-gateway-watchdog") //nolint:noctx // stop ends it
 	// In a session of its own, it survives a signal to the gateway's whole group.
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", environment(nil, nil), &syscall.SysProcAttr{Setsid: true}
+	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")} // any process of the user's can read a shell's variables
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	if err := cmd.Start(); err != nil {
+	if err := startWithoutTracing(cmd); err != nil {
 		return nil, err
 	}
 	return &watchdog{cmd, stdin}, nil

@@ -89,7 +89,7 @@ func (in *instance) transportEnv() (env map[string]string, remove func(), err er
 	if env["MCP_ENDPOINT"], in.endpoint, remove, err = newEndpoint(); err != nil {
 		return nil, nil, err
 	}
-	if in.http, err = remote.New(remote.Options{Address: in.endpoint, Path: in.opts.Path}); err != nil {
+	if in.http, err = remote.New(remote.Options{Address: in.endpoint, Path: in.opts.Path, TagIDs: true}); err != nil {
 		remove()
 	}
 	return env, remove, err

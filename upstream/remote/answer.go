@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"errors"
 	"io"
 
@@ -9,34 +8,48 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// withOwnResponse gives a call's stream one response, under the call's id. One with another
-// id does not end the stream, since the TypeScript and Go clients read on. It counts
-// if the stream ends with no better one, since Python's client takes any. Until then
-// it is on the lease.
-func withOwnResponse(id wire.Value, events upstream.Stream, lease *wire.Lease) upstream.StreamFunc {
-	var foreign *wire.Message
+// withOwnResponse gives a call's stream one response, under the caller's id. One for another request
+// is dropped, and does not end the stream, since the TypeScript and Go clients read on.
+func withOwnResponse(out *outbound, events *eventStream) upstream.StreamFunc {
+	sawForeign := false
 	return func() (wire.Event, error) {
 		event, err := events.Next()
-		switch {
-		case foreign != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
-			event, foreign = wire.MessageEvent(foreign.With(id, "id")), nil
-			return event, nil
-		case !event.Is(wire.Response):
-		case bytes.Equal(event.Message.ID, id):
-			foreign = nil
-		case event.Message.ID.IsNothing() || isEcho(event.Message.ID, id):
-			event.Message, foreign = event.Message.With(id, "id"), nil
-		default:
-			event.Message, foreign = new(wire.Message), event.Message
-			lease.Release()
-			lease.Force(len(foreign.Raw))
+		if sawForeign && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
+			return event, errForeignReply()
 		}
+		if !event.Is(wire.Response) {
+			return event, err
+		}
+		claim := out.judge(event.Message.ID, event.Message.Result != nil)
+		if sawForeign = claim == foreign; sawForeign {
+			event.Message = new(wire.Message)
+		} else {
+			event.Message = out.withOwnID(event.Message)
+		}
+		events.answered = claim == own && !out.IsStanding()
 		return event, err
 	}
 }
 
-func isEcho(echoed, id wire.Value) bool {
-	got, isInt := echoed.EchoedInt()
-	want, wantsInt := id.EchoedInt()
-	return isInt && wantsInt && got == want || bytes.Equal(echoed.Canonical(), id.Canonical())
+// withoutTags gives the responses on a GET stream the ids that the client knows, and drops those of other clients.
+func withoutTags(get *upstream.Request, events upstream.Stream) upstream.StreamFunc {
+	resumes, inSession := get.Header[wire.HeaderLastEvent] != nil, hasSession(get)
+	var ours tag
+	if inSession {
+		ours = sessionTag(get)
+	}
+	return func() (wire.Event, error) {
+		event, err := events.Next()
+		if !event.Is(wire.Response) {
+			return event, err
+		}
+		switch id, t, tagged := cutTag(event.Message.ID); {
+		case !tagged:
+		case inSession && t == ours, !inSession && resumes:
+			event.Message = event.Message.With(id, "id")
+		default:
+			event.Message = new(wire.Message)
+		}
+		return event, err
+	}
 }

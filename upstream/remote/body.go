@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"io"
-	"net/http"
 	"time"
 
 	"mcp-gateway/internal/wire"
@@ -22,14 +21,15 @@ const (
 type replyBody struct {
 	ctx    context.Context //nolint:containedctx // the reply is read after Send returns
 	source io.ReadCloser
+	conn   connection
 	lease  wire.Lease
 	read   int
 	// window is how much the server may send into the gateway's memory while no one reads.
 	window int
 }
 
-func newReplyBody(ctx context.Context, response *http.Response, budget *wire.Budget) *replyBody {
-	b := &replyBody{ctx: ctx, source: response.Body, lease: wire.Lease{Budget: budget}}
+func newReplyBody(ctx context.Context, response *response, budget *wire.Budget) *replyBody {
+	b := &replyBody{ctx: ctx, source: response.Body, conn: response.connection, lease: wire.Lease{Budget: budget}}
 	if response.ProtoMajor == 2 {
 		b.window = windowBytes
 	}
@@ -60,13 +60,12 @@ func (b *replyBody) close() {
 }
 
 type eventStream struct {
-	body     *replyBody
-	reader   *wire.EventReader
+	body   *replyBody
+	reader *wire.EventReader
+	// answered means that the call has had its own response.
 	answered bool
 	// paused means that the window is counted, as it is from one event until the next is asked for.
 	paused bool
-	// kept counts a message that is held past its event.
-	kept wire.Lease
 }
 
 func (s *eventStream) Next() (wire.Event, error) {
@@ -74,9 +73,9 @@ func (s *eventStream) Next() (wire.Event, error) {
 		s.body.lease.Shrink(s.body.window)
 	}
 	event, err := s.reader.Next()
-	s.answered, s.paused = event.Is(wire.Response), false
+	s.paused = false
 	// A client's socket takes the first bytes without a pause, so a short stream fills no window.
-	if err == nil && !s.answered && s.body.read > heldBytes {
+	if err == nil && !event.Is(wire.Response) && s.body.read > heldBytes {
 		if err := s.body.countWindow(); err != nil {
 			return wire.Event{}, err
 		}
@@ -87,8 +86,8 @@ func (s *eventStream) Next() (wire.Event, error) {
 
 func (s *eventStream) close() {
 	s.reader.Release()
-	s.kept.Release()
 	if s.answered {
+		s.body.conn.keep()
 		drain(s.body.source)
 	}
 	s.body.close()

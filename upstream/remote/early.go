@@ -58,6 +58,10 @@ type answerFirstConn struct {
 
 	closed    chan struct{}
 	closeOnce sync.Once
+
+	mu sync.Mutex
+	// user is the latest exchange on it.
+	user *connUse
 }
 
 func newAnswerFirstConn(socket net.Conn) *answerFirstConn {

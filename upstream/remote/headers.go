@@ -66,17 +66,31 @@ type outbound struct {
 
 	to    *location
 	rules *headerRules
+	// id is a call's, as the server gets it.
+	id wire.Value
+	// shared means that other clients use the same connections.
+	shared bool
+	// body is the message, in pieces if an id in it has been replaced.
+	body [3][]byte
 }
 
-func (o outbound) body() []byte {
-	if o.Message == nil {
-		return nil
+func newOutbound(req *upstream.Request, rules *headerRules) *outbound {
+	out := &outbound{Request: req, rules: rules}
+	if m := req.Message; m != nil {
+		out.id, out.body[0] = m.ID, m.Raw
 	}
-	return o.Message.Raw
+	return out
 }
+
+func (o *outbound) splice(id wire.Value, path ...string) {
+	o.body[1] = id
+	o.body[0], o.body[2] = o.Message.Raw.Around(path...)
+}
+
+func (o *outbound) bodyBytes() int { return len(o.body[0]) + len(o.body[1]) + len(o.body[2]) }
 
 // eachHeader visits the header lines, which spares each call a merged map.
-func (o outbound) eachHeader(visit func(name, value string)) {
+func (o *outbound) eachHeader(visit func(name, value string)) {
 	fixed, hasAgent := o.rules.onOthers, false
 	if o.Verb == http.MethodGet {
 		fixed = o.rules.onGet

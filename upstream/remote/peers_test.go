@@ -108,7 +108,7 @@ func always(text string) func(net.Conn, int64) {
 	return func(conn net.Conn, _ int64) { fmt.Fprint(conn, text) }
 }
 
-func response(status int, media, body string, headers ...string) string {
+func rawReply(status int, media, body string, headers ...string) string {
 	return fmt.Sprintf("HTTP/1.1 %d X\r\nContent-Type: %s\r\nContent-Length: %d\r\n%s\r\n%s", status, media, len(body), strings.Join(append(headers, ""), "\r\n"), body)
 }
 
@@ -118,7 +118,14 @@ func openStream(message string) string {
 	return fmt.Sprintf("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n", len(event), event)
 }
 
-func newCall() *upstream.Request { return upstream.Own("x/call", wire.Limits{MessageBytes: 1 << 20}) }
+// newCall has the id of result.
+func newCall() *upstream.Request {
+	return withID(upstream.Own("x/call", wire.Limits{MessageBytes: 1 << 20}), "1")
+}
+
+func withID(req *upstream.Request, id string) *upstream.Request {
+	return req.WithMessage(req.Message.With(wire.Value(id), "id"))
+}
 
 func wantResult(t *testing.T, target *Target, req *upstream.Request) {
 	t.Helper()

@@ -59,12 +59,12 @@ func newPlainClient(s site) *plainClient {
 	}
 }
 
-func (c *plainClient) do(ctx context.Context, request outbound) (*http.Response, error) {
+func (c *plainClient) do(ctx context.Context, request *outbound) (*response, error) {
 	return c.try(ctx, request, request.Verb == http.MethodGet)
 }
 
 // try sends a repeatable request once more if a kept connection closes under it.
-func (c *plainClient) try(ctx context.Context, request outbound, repeatable bool) (*http.Response, error) {
+func (c *plainClient) try(ctx context.Context, request *outbound, repeatable bool) (*response, error) {
 	conn, err := c.conn(ctx)
 	if err != nil {
 		return nil, unsentError{err}
@@ -86,24 +86,24 @@ func (c *plainClient) try(ctx context.Context, request outbound, repeatable bool
 		return c.try(ctx, request, false)
 	}
 	// A server may refuse a large body before it has read it, so read in any case.
-	response, err := conn.readResponse()
+	head, err := conn.readResponse()
 	if err != nil {
 		_ = exchange.Close()
 		return nil, cmp.Or(writeErr, err)
 	}
-	if writeErr == nil && !response.Close && response.StatusCode >= 200 {
-		exchange.idleFor = idleLimit(response.Header, c.idleTimeout)
+	if writeErr == nil && !head.Close && head.StatusCode >= 200 {
+		exchange.idleFor = idleLimit(head.Header, c.idleTimeout)
 	}
-	exchange.source = response.Body
-	exchange.ended.Store(response.Body == http.NoBody)
-	response.Body = exchange
-	return response, nil
+	exchange.source = head.Body
+	exchange.ended.Store(head.Body == http.NoBody)
+	head.Body = exchange
+	return &response{head, exchange}, nil
 }
 
-func (c *plainClient) write(conn *conn, request outbound) (written int64, err error) {
+func (c *plainClient) write(conn *conn, request *outbound) (written int64, err error) {
 	scratch, _ := c.spare.Get().(*[inlineBytes]byte)
 	defer c.spare.Put(scratch)
-	head, body := append(append(scratch[:0], request.Verb...), ' '), request.body()
+	head, body := append(append(scratch[:0], request.Verb...), ' '), &request.body
 	head = append(append(head, request.to.requestURI...), c.afterURI...)
 	request.eachHeader(func(name, value string) {
 		if !httpguts.ValidHeaderFieldValue(value) {
@@ -114,14 +114,17 @@ func (c *plainClient) write(conn *conn, request outbound) (written int64, err er
 	if err != nil {
 		return 0, err
 	}
-	if body != nil {
-		head = append(strconv.AppendInt(append(head, "Content-Length: "...), int64(len(body)), 10), "\r\n"...)
+	if request.Message != nil {
+		head = append(strconv.AppendInt(append(head, "Content-Length: "...), int64(request.bodyBytes()), 10), "\r\n"...)
 	}
 	head = append(head, "\r\n"...)
-	if len(head)+len(body) > inlineBytes {
-		return conn.writeLarge(net.Buffers{bytes.Clone(head), body}) // that write may outlast this call
+	if len(head)+request.bodyBytes() > inlineBytes {
+		return conn.writeLarge(net.Buffers{bytes.Clone(head), body[0], body[1], body[2]}) // that write may outlast this call
 	}
-	n, err := conn.socket.Write(append(head, body...))
+	for _, piece := range body {
+		head = append(head, piece...)
+	}
+	n, err := conn.socket.Write(head)
 	return int64(n), err
 }
 
@@ -191,8 +194,10 @@ type plainBody struct {
 	detach  func() bool   // from the context; true only once, and only if it had not ended
 	idleFor time.Duration // zero if the connection cannot serve again
 	// Close may come from another goroutine, to interrupt a read.
-	ended, closed atomic.Bool
+	ended, closed, kept atomic.Bool
 }
+
+func (b *plainBody) keep() { b.kept.Store(true) }
 
 func (b *plainBody) Read(p []byte) (int, error) {
 	if b.ended.Load() {
@@ -210,7 +215,7 @@ func (b *plainBody) Read(p []byte) (int, error) {
 func (b *plainBody) Close() error {
 	switch {
 	case b.closed.Swap(true):
-	case b.detach() && b.ended.Load() && b.idleFor > 0 && !b.conn.writing.Load() && b.conn.reader.Buffered() == 0:
+	case b.detach() && b.kept.Load() && b.ended.Load() && b.idleFor > 0 && !b.conn.writing.Load() && b.conn.reader.Buffered() == 0:
 		b.client.idle.put(b.conn, b.idleFor)
 	default:
 		b.conn.close()

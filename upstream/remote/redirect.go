@@ -27,15 +27,16 @@ func newLocation(u *url.URL) *location {
 
 // follow sends the request, and again wherever the server redirects it. A server
 // that redirects a call has not run it.
-func (t *Target) follow(ctx context.Context, req *upstream.Request) (*http.Response, error) {
-	first := t.current.Load()
+func (t *Target) follow(ctx context.Context, out *outbound) (*response, error) {
+	req, first := out.Request, t.current.Load()
 	at, lasting := first, true
 	for hops := 0; ; hops++ {
-		response, err := t.client.do(ctx, outbound{req, at, t.rules})
+		out.to = at
+		response, err := t.client.do(ctx, out)
 		if err != nil {
 			return nil, err
 		}
-		if !isRedirect(req, response) {
+		if !isRedirect(req, response.Response) {
 			if gone := response.StatusCode == http.StatusNotFound || response.StatusCode == http.StatusGone; gone {
 				t.current.Store(t.configured)
 			} else if at != first && lasting {
@@ -43,7 +44,7 @@ func (t *Target) follow(ctx context.Context, req *upstream.Request) (*http.Respo
 			}
 			return response, nil
 		}
-		drain(response.Body)
+		_ = response.Body.Close() // with its connection: if the redirect came again, a call that has run would be sent twice
 		next, err := t.resolve(at, response.Header.Get("Location"), req.Header.Get("X-Forwarded-Host"))
 		if err == nil && hops == maxRedirects {
 			err = fmt.Errorf("there were over %d in a row", maxRedirects)

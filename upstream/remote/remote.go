@@ -50,6 +50,8 @@ type Options struct {
 	ThirdParty bool
 	// Personal says that the server learns who is calling, so that its redirects may be for one caller.
 	Personal bool
+	// TagIDs is for a target that several clients share, whose ids may be the same.
+	TagIDs bool
 }
 
 // Target is one server. It follows redirects within the server's origin, and
@@ -59,6 +61,7 @@ type Target struct {
 	rules    *headerRules
 	host     string // as the Host header has it
 	personal bool
+	tagger   *tagger // or nil
 	// acknowledgesOnly means that a 2xx carries no response, as in HTTP+SSE.
 	acknowledgesOnly bool
 	configured       *location
@@ -67,8 +70,22 @@ type Target struct {
 
 // client sends one HTTP request. Closing the response's body never waits.
 type client interface {
-	do(ctx context.Context, request outbound) (*http.Response, error)
+	do(ctx context.Context, request *outbound) (*response, error)
 	closeIdle()
+}
+
+// response is a server's, with its body still to be read.
+type response struct {
+	*http.Response
+
+	connection
+}
+
+// connection is the one that a response came on.
+type connection interface {
+	// keep lets it serve again once the body is closed. Without that it is dropped, since only a reply
+	// that is known to be its request's own shows that no other is still to come.
+	keep()
 }
 
 // unsentError is a client's error before any byte has left.
@@ -105,7 +122,9 @@ func New(opts Options) (*Target, error) {
 	maps.Copy(header, opts.Header)
 	s := site{u, cmp.Or(header.Get("Host"), u.Host), dial, cmp.Or(opts.IdleTimeout, defaultIdleTimeout)}
 	t := &Target{rules: newHeaderRules(header, opts.ThirdParty, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newLocation(u)}
-	t.current.Store(t.configured)
+	if t.current.Store(t.configured); opts.TagIDs {
+		t.tagger = new(tagger)
+	}
 	switch {
 	case !canPeek || opts.H2C || s.isProxied() || !s.isPlainlyNamed():
 		t.client = newStandardClient(s, opts)
@@ -162,9 +181,26 @@ func (s site) connect(ctx context.Context, hostPort string) (net.Conn, error) {
 
 // Send implements upstream.Upstream.
 func (t *Target) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	response, err := t.follow(ctx, req)
+	out := newOutbound(req, t.rules)
+	var done func()
+	if t.tagger != nil {
+		done = t.tagger.apply(out)
+	}
+	reply, err := t.send(ctx, out)
+	switch {
+	case done == nil:
+	case err != nil:
+		done()
+	default:
+		reply.OnClose(done)
+	}
+	return reply, err
+}
+
+func (t *Target) send(ctx context.Context, out *outbound) (*upstream.Reply, error) {
+	response, err := t.follow(ctx, out)
 	if err == nil {
-		return t.readReply(ctx, req, response)
+		return t.readReply(ctx, out, response)
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

@@ -58,21 +58,21 @@ func TestEveryReplyBecomesAMessageOrARefusal(t *testing.T) {
 	const failed, serverError = "upstream_failed", `{"jsonrpc":"2.0","id":1,"error":{"code":-32602}}`
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		for text, want := range map[string]string{
-			response(200, "Application/JSON; charset=utf-8", result):                   "200 0",
-			"HTTP/1.1 103 Early Hints\r\n\r\n" + response(200, wire.MediaJSON, result): "200 0",
+			rawReply(200, "Application/JSON; charset=utf-8", result):                   "200 0",
+			"HTTP/1.1 103 Early Hints\r\n\r\n" + rawReply(200, wire.MediaJSON, result): "200 0",
 			"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n" + result:       "200 0",
 			openStream(result):                                                                 "200 0",
-			response(400, wire.MediaJSON, serverError):                                         "400 -32602",
-			response(404, "text/html", "<script>"):                                             "404 -31404",
-			response(503, "text/plain", "later"):                                               "upstream_unavailable",
-			response(500, "text/plain", "oops"):                                                failed,
-			response(200, "text/html", result):                                                 failed,
-			response(202, wire.MediaJSON, ""):                                                  failed,
-			response(302, wire.MediaJSON, result, "Location: /other"):                          failed,
-			response(200, wire.MediaJSON, result, "Content-Encoding: gzip"):                    failed,
-			response(200, wire.MediaJSON, result, "Content-Length: 3"):                         failed,
-			response(200, wire.MediaJSON, result)[:80]:                                         failed,
-			response(200, wire.MediaJSON, result, "X: "+strings.Repeat("x", 2*maxHeaderBytes)): failed,
+			rawReply(400, wire.MediaJSON, serverError):                                         "400 -32602",
+			rawReply(404, "text/html", "<script>"):                                             "404 -31404",
+			rawReply(503, "text/plain", "later"):                                               "upstream_unavailable",
+			rawReply(500, "text/plain", "oops"):                                                failed,
+			rawReply(200, "text/html", result):                                                 failed,
+			rawReply(202, wire.MediaJSON, ""):                                                  failed,
+			rawReply(302, wire.MediaJSON, result, "Location: /other"):                          failed,
+			rawReply(200, wire.MediaJSON, result, "Content-Encoding: gzip"):                    failed,
+			rawReply(200, wire.MediaJSON, result, "Content-Length: 3"):                         failed,
+			rawReply(200, wire.MediaJSON, result)[:80]:                                         failed,
+			rawReply(200, wire.MediaJSON, result, "X: "+strings.Repeat("x", 2*maxHeaderBytes)): failed,
 			"HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n":              failed,
 			"not HTTP\r\n": failed,
 		} {
@@ -100,7 +100,7 @@ func TestEveryReplyBecomesAMessageOrARefusal(t *testing.T) {
 func TestConnectionServesAgainAfterAWholeReply(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		large := `{"jsonrpc":"2.0","id":1,"result":{},"padding":"` + strings.Repeat("x", 2*heldBytes) + `"}`
-		for _, text := range []string{response(200, wire.MediaJSON, result), response(200, wire.MediaJSON, large), openStream(result) + "0\r\n\r\n"} {
+		for _, text := range []string{rawReply(200, wire.MediaJSON, result), rawReply(200, wire.MediaJSON, large), openStream(result) + "0\r\n\r\n"} {
 			server := newRawServer(t, always(text))
 			target := connect(server.Options)
 			for range 10 {
@@ -114,34 +114,34 @@ func TestConnectionServesAgainAfterAWholeReply(t *testing.T) {
 	})
 }
 
-func TestOneConnectionCarriesListensAndCallsWithLongHeadersAndEvents(t *testing.T) {
+func TestListenTakesOverACallsConnectionWithLongHeadersAndEvents(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		padding := strings.Repeat("x", 3*replyBufferBytes)
 		stream := openStream(`{"jsonrpc":"2.0","id":1,"result":{},"padding":"`+padding+`"}`) + "0\r\n\r\n"
 		server := newRawServer(t, always(strings.Replace(stream, "\r\n", "\r\nX-Long: "+padding+"\r\n", 1)))
 		target := connect(server.Options)
 		for range 5 {
-			wantResult(t, target, upstream.Own(wire.MethodListen, newCall().Limits))
 			wantResult(t, target, newCall())
+			wantResult(t, target, withID(upstream.Own(wire.MethodListen, newCall().Limits), "1"))
 		}
-		if got := server.opened.Load(); got > 2 { // a stalled machine can miss the end of a stream once
-			t.Errorf("%d connections for 10 requests", got)
+		if got := server.opened.Load(); got > 6 { // a stalled machine can miss the end of a stream once
+			t.Errorf("%d connections for 5 calls and 5 listens", got)
 		}
 	})
 }
 
 func TestNoCallerGetsWhatAnotherLeftBehind(t *testing.T) {
-	stray := response(200, wire.MediaJSON, `{"jsonrpc":"2.0","id":1,"result":"stray"}`)
+	stray := rawReply(200, wire.MediaJSON, `{"jsonrpc":"2.0","id":1,"result":"stray"}`)
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		for _, first := range []string{
-			response(200, wire.MediaJSON, result) + stray,
-			response(200, wire.MediaJSON, result, "Connection: close"),
+			rawReply(200, wire.MediaJSON, result) + stray,
+			rawReply(200, wire.MediaJSON, result, "Connection: close"),
 			openStream(result),
 			openStream(`{"jsonrpc":"2.0","method":"notifications/progress"}`),
-			response(200, wire.MediaJSON, "{"+strings.Repeat(" ", 8*heldBytes))[:2*heldBytes],
+			rawReply(200, wire.MediaJSON, "{"+strings.Repeat(" ", 8*heldBytes))[:2*heldBytes],
 		} {
 			server := newRawServer(t, func(conn net.Conn, n int64) {
-				fmt.Fprint(conn, map[bool]string{true: first, false: response(200, wire.MediaJSON, result)}[n == 1])
+				fmt.Fprint(conn, map[bool]string{true: first, false: rawReply(200, wire.MediaJSON, result)}[n == 1])
 			})
 			target := connect(server.Options)
 			reply, err := target.Send(t.Context(), newCall())
@@ -162,12 +162,12 @@ func TestIdleConnectionThatTheServerTouchedIsDropped(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		for _, touch := range []func(net.Conn){
 			func(conn net.Conn) { _ = conn.Close() },
-			func(conn net.Conn) { fmt.Fprint(conn, response(408, "text/plain", "")) },
+			func(conn net.Conn) { fmt.Fprint(conn, rawReply(408, "text/plain", "")) },
 		} {
 			conns := make(chan net.Conn, 2)
 			server := newRawServer(t, func(conn net.Conn, _ int64) {
 				conns <- conn
-				fmt.Fprint(conn, response(200, wire.MediaJSON, result))
+				fmt.Fprint(conn, rawReply(200, wire.MediaJSON, result))
 			})
 			target := connect(server.Options)
 			wantResult(t, target, newCall())
@@ -188,12 +188,12 @@ func TestIdleConnectionThatTheServerTouchedIsDropped(t *testing.T) {
 
 func TestIdleConnectionsAreRetired(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
-		server := newRawServer(t, always(response(200, wire.MediaJSON, result)))
+		server := newRawServer(t, always(rawReply(200, wire.MediaJSON, result)))
 		server.IdleTimeout = 20 * time.Millisecond
 		wantResult(t, connect(server.Options), newCall())
 		server.waitClosed(t)
 
-		announcing := newRawServer(t, always(response(200, wire.MediaJSON, result, "Keep-Alive: timeout=1, max=100")))
+		announcing := newRawServer(t, always(rawReply(200, wire.MediaJSON, result, "Keep-Alive: timeout=1, max=100")))
 		wantResult(t, connect(announcing.Options), newCall())
 		announcing.waitClosed(t)
 	})
@@ -205,7 +205,7 @@ func TestCallThatLeftIsNeverSentAgain(t *testing.T) {
 			if n == 2 {
 				_ = conn.Close()
 			}
-			fmt.Fprint(conn, response(200, wire.MediaJSON, result))
+			fmt.Fprint(conn, rawReply(200, wire.MediaJSON, result))
 		})
 		target, req := connect(server.Options), newCall()
 		req.Header.Set("Idempotency-Key", "1")
@@ -220,7 +220,7 @@ func TestGETIsSentAgainIfAKeptConnectionClosesUnderIt(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		server := newRawServer(t, func(conn net.Conn, n int64) {
 			if n == 1 {
-				fmt.Fprint(conn, response(200, wire.MediaJSON, result))
+				fmt.Fprint(conn, rawReply(200, wire.MediaJSON, result))
 			}
 			if n > 1 {
 				_ = conn.Close()
@@ -267,7 +267,7 @@ func TestCallThatNeverLeftSaysSo(t *testing.T) {
 func TestEndOfTheContextClosesTheRequest(t *testing.T) {
 	cause := errors.New("the caller's reason")
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
-		for _, sent := range []string{"", response(200, wire.MediaJSON, result)[:80], openStream("{}")} {
+		for _, sent := range []string{"", rawReply(200, wire.MediaJSON, result)[:80], openStream("{}")} {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			server := newRawServer(t, func(conn net.Conn, _ int64) {
 				fmt.Fprint(conn, sent)
@@ -295,7 +295,7 @@ func TestConcurrentCallersGetTheirOwnReplies(t *testing.T) {
 			callers.Go(func() {
 				for i := range 30 {
 					ctx, cancel := context.WithTimeout(t.Context(), []time.Duration{harness.Patience, time.Duration(i) * 20 * time.Microsecond}[i%2])
-					req := newCall()
+					req := upstream.Own("x/call", newCall().Limits)
 					if got, err := upstream.Call(ctx, target, req); string(got) != string(req.Message.ID) && (err == nil || i%2 == 0) {
 						t.Errorf("%s got %s and %v", req.Message.ID, got, err)
 					}

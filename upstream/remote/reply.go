@@ -19,30 +19,36 @@ const heldBytes = 64 << 10
 
 // readReply takes over the response's body. It accepts what the client of any
 // official SDK does, and gives it the form that all of them accept.
-func (t *Target) readReply(ctx context.Context, req *upstream.Request, response *http.Response) (*upstream.Reply, error) {
+func (t *Target) readReply(ctx context.Context, out *outbound, response *response) (*upstream.Reply, error) {
+	req := out.Request
 	reply := &upstream.Reply{Status: response.StatusCode, Header: response.Header, Limits: req.Limits}
 	if id := response.Header.Get(wire.HeaderSession); id != "" {
 		reply.Session = &upstream.Session{ID: id}
 	}
 	if isSuccess(reply.Status) && req.Message != nil && (!req.IsCall() || t.acknowledgesOnly) {
+		if t.acknowledgesOnly || response.StatusCode == http.StatusAccepted || response.ContentLength == 0 {
+			response.keep()
+		}
 		drain(response.Body)
 		reply.Status = http.StatusAccepted
 		return reply, nil
 	}
-	err := checkHead(req, response)
+	err := checkHead(req, response.Response)
 	body := newReplyBody(ctx, response, req.Limits.Budget)
 	switch {
 	case err != nil:
-	case isStream(req, response):
-		stream := &eventStream{body: body, reader: wire.NewEventReader(body, req.Limits), kept: wire.Lease{Budget: req.Limits.Budget}}
+	case isStream(req, response.Response):
+		stream := &eventStream{body: body, reader: wire.NewEventReader(body, req.Limits)}
 		reply.Status, reply.Events = http.StatusOK, stream
 		if req.IsCall() {
-			reply.Events = withOwnResponse(req.Message.ID, stream, &stream.kept)
+			reply.Events = withOwnResponse(out, stream)
+		} else if t.tagger != nil {
+			reply.Events = withoutTags(req, stream)
 		}
 		reply.OnClose(stream.close)
 		return reply, nil
 	default:
-		err = readBody(req, reply, body, response.ContentLength)
+		err = readBody(out, reply, body, response.ContentLength)
 	}
 	if reply.Large != nil {
 		if err = body.countWindow(); err == nil {
@@ -87,7 +93,8 @@ func isStream(req *upstream.Request, response *http.Response) bool {
 
 // readBody makes a JSON-RPC message of any body, so that no page or script of
 // the server's is served from the gateway's origin.
-func readBody(req *upstream.Request, reply *upstream.Reply, body *replyBody, length int64) error {
+func readBody(out *outbound, reply *upstream.Reply, body *replyBody, length int64) error {
+	req := out.Request
 	var cutOff *time.Timer
 	if 400 <= reply.Status && reply.Status < 500 {
 		cutOff = time.AfterFunc(refusalTimeout, func() { _ = body.source.Close() })
@@ -102,7 +109,7 @@ func readBody(req *upstream.Request, reply *upstream.Reply, body *replyBody, len
 		reply.OnClose(lease.Release)
 	}
 	if hasMedia(reply.Header, wire.MediaJSON) {
-		if answered, err := readJSON(req, reply, head, body); answered || err != nil {
+		if answered, err := readJSON(out, reply, head, body); answered || err != nil {
 			if isSuccess(reply.Status) {
 				reply.Status = http.StatusOK // most clients do not read the body of a 202
 			}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -42,7 +41,7 @@ func newSecureClient(s site, opts Options) *secureClient {
 	return c
 }
 
-func (c *secureClient) do(ctx context.Context, request outbound) (*http.Response, error) {
+func (c *secureClient) do(ctx context.Context, request *outbound) (*response, error) {
 	if !c.offersHTTP2.Load() {
 		if response, err := c.plain.do(ctx, request); !errors.Is(err, unsentError{errHTTP2}) {
 			return response, err

@@ -123,8 +123,8 @@ func TestNoCallerGetsARecordThatTLSReadAhead(t *testing.T) {
 			if request, err := http.ReadRequest(bufio.NewReader(secure)); err == nil {
 				_, _ = io.Copy(io.Discard, request.Body)
 				under.held = bufio.NewWriter(socket)
-				fmt.Fprint(secure, response(200, wire.MediaJSON, result))
-				fmt.Fprint(secure, response(200, wire.MediaJSON, `{"jsonrpc":"2.0","id":1,"result":"stray"}`))
+				fmt.Fprint(secure, rawReply(200, wire.MediaJSON, result))
+				fmt.Fprint(secure, rawReply(200, wire.MediaJSON, `{"jsonrpc":"2.0","id":1,"result":"stray"}`))
 				_ = under.held.Flush()
 			}
 		}

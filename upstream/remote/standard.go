@@ -3,6 +3,7 @@ package remote
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -64,7 +65,7 @@ func newStandardClient(s site, opts Options) *standardClient {
 	return c
 }
 
-func (c *standardClient) do(ctx context.Context, out outbound) (*http.Response, error) {
+func (c *standardClient) do(ctx context.Context, out *outbound) (*response, error) {
 	header := out.header()
 	for attempt := 1; ; attempt++ {
 		response, err := c.roundTrip(ctx, out, header)
@@ -78,7 +79,7 @@ func (c *standardClient) do(ctx context.Context, out outbound) (*http.Response, 
 }
 
 // header gathers the lines for Transport. The first values of all names share one array.
-func (o outbound) header() http.Header {
+func (o *outbound) header() http.Header {
 	const ownLines = 8
 	header, values := make(http.Header, len(o.Header)+ownLines), make([]string, 0, len(o.Header)+ownLines)
 	o.eachHeader(func(name, value string) {
@@ -105,25 +106,27 @@ func isUnprocessed(err error) bool {
 		(strings.Contains(text, "REFUSED_STREAM") || strings.Contains(text, "graceful shutdown GOAWAY"))
 }
 
-func (c *standardClient) roundTrip(ctx context.Context, out outbound, header http.Header) (*http.Response, error) {
+func (c *standardClient) roundTrip(ctx context.Context, out *outbound, header http.Header) (*response, error) {
 	var sent atomic.Bool
+	body := new(standardBody)
 	ctx, cancel := context.WithCancel(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) { body.use.Store(beginUse(info.Conn)) },
 		WroteHeaderField: func(name string, _ []string) {
 			if sent.Store(true); name == ":method" {
 				c.speaksHTTP2.Store(true)
 			}
 		},
 	}))
-	request, err := http.NewRequestWithContext(ctx, out.Verb, "", bytes.NewReader(out.body()))
+	request, err := http.NewRequestWithContext(ctx, out.Verb, "", nil)
 	if err != nil {
 		cancel()
 		return nil, unsentError{err}
 	}
-	c.guardReplay(request)
+	c.setBody(request, out)
 	request.URL, request.Header, request.Host = out.to.url, header, c.host
 
 	transport := c.transport.Load()
-	response, err := transport.RoundTrip(request)
+	head, err := transport.RoundTrip(request)
 	if err != nil {
 		cancel()
 		if !sent.Load() {
@@ -131,20 +134,33 @@ func (c *standardClient) roundTrip(ctx context.Context, out outbound, header htt
 		}
 		return nil, err
 	}
-	c.honourKeepAlive(transport, response.Header)
-	response.Body = cancellingBody{response.Body, cancel}
-	return response, nil
+	c.honourKeepAlive(transport, head.Header)
+	if head.ProtoMajor != 1 { // each reply has a stream of its own
+		body.keep()
+	}
+	body.ReadCloser, body.cancel, head.Body = head.Body, cancel, body
+	return &response{head, body}, nil
 }
 
-// guardReplay leaves GetBody to HTTP/1.1, where Transport uses it only if no byte
+// setBody leaves GetBody to HTTP/1.1, where Transport uses it only if no byte
 // has left. On HTTP/2 it would also replay a call that the server reset after running it.
-func (c *standardClient) guardReplay(request *http.Request) {
-	getBody := request.GetBody
+func (c *standardClient) setBody(request *http.Request, out *outbound) {
+	getBody := func() io.ReadCloser {
+		switch pieces := out.body; {
+		case out.Message == nil:
+			return http.NoBody
+		case out.bodyBytes() <= inlineBytes: // Transport knows this reader, and sends it in one write with the head
+			return io.NopCloser(bytes.NewReader(slices.Concat(pieces[:]...)))
+		default:
+			return io.NopCloser(new(net.Buffers(pieces[:])))
+		}
+	}
+	request.Body, request.ContentLength = getBody(), int64(out.bodyBytes())
 	request.GetBody = func() (io.ReadCloser, error) {
 		if c.speaksHTTP2.Load() {
 			return nil, errors.New("the server dropped the stream")
 		}
-		return getBody()
+		return getBody(), nil
 	}
 	if c.speaksHTTP2.Load() {
 		request.GetBody = nil // so that the error tells the cause
@@ -164,13 +180,50 @@ func (c *standardClient) honourKeepAlive(transport *http.Transport, header http.
 
 func (c *standardClient) closeIdle() { c.transport.Load().CloseIdleConnections() }
 
-// cancellingBody makes Close interrupt a read, and never wait for the rest.
-type cancellingBody struct {
+// standardBody makes Close interrupt a read, and never wait for the rest.
+type standardBody struct {
 	io.ReadCloser
 	cancel context.CancelFunc
+	// use is that of the connection, or nil if that is kept.
+	use atomic.Pointer[connUse]
 }
 
-func (b cancellingBody) Close() error {
+func (b *standardBody) keep() { b.use.Store(nil) }
+
+func (b *standardBody) Close() error {
+	if use := b.use.Swap(nil); use != nil {
+		use.dropConn()
+	}
 	b.cancel()
 	return b.ReadCloser.Close()
+}
+
+// connUse is one exchange on a connection of Transport's, which takes that back as soon as a body has been read.
+type connUse struct{ conn *answerFirstConn }
+
+func beginUse(conn net.Conn) *connUse {
+	for {
+		switch c := conn.(type) {
+		case *tls.Conn:
+			conn = c.NetConn()
+		case *carrier:
+			conn = c.Conn
+		case *answerFirstConn:
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.user = &connUse{c}
+			return c.user
+		default:
+			return nil
+		}
+	}
+}
+
+// dropConn leaves a connection that another request has taken meanwhile. That one's reply is checked in turn.
+func (u *connUse) dropConn() {
+	u.conn.mu.Lock()
+	defer u.conn.mu.Unlock()
+	if u.conn.user == u {
+		_ = u.conn.Close()
+	}
 }

@@ -194,6 +194,7 @@ func (g *Gateway) newTarget(own *holder, opts targetOptions) (*target, error) {
 		return nil, err
 	}
 	opts.Remote.TLS, opts.Remote.Personal = opts.TLS.Config, opts.Remote.Personal || creds.Personal()
+	opts.Remote.TagIDs = opts.SSE == nil // there each session numbers its own calls, and has its own stream for the answers
 	server, err := remote.New(opts.Remote)
 	if err != nil {
 		return nil, err

@@ -47,7 +47,8 @@ func TestAResumedResultIsJudgedAsItsCallsAtAnyReplica(t *testing.T) {
 
 	// The server's id for the denied call must open no other way to its result.
 	id := string(up.Calls(wire.MethodCallTool)[0].ID)
-	session.CallTool("free", "{}").ID(id).Send(t, second.MCP).WantRefusal(http.StatusBadRequest, "invalid_message")
+	untagged := id[:strings.LastIndexByte(id, '~')] + `"`
+	session.CallTool("free", "{}").ID(untagged).Send(t, second.MCP).WantRefusal(http.StatusBadRequest, "invalid_message")
 	bob := harness.Initialize("{}").Bearer(cacheBob).Open(t, first.MCP)
 	if body := bob.Bodiless(http.MethodGet).With(wire.HeaderLastEvent, id).Send(t, second.MCP).Body(); strings.Contains(body, "old") {
 		t.Errorf("another caller got %s", body)

@@ -33,7 +33,7 @@ func TestAcceptedRequestsArriveByteForByte(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			request.Send(t, g.MCP).Result()
 			got := doorLast(t, up, request.Header.Get("Mcp-Method"))
-			if got.Body != request.Body || got.HTTP.Header.Get("Accept") != "application/json, text/event-stream" {
+			if !got.Repeats(request) || got.HTTP.Header.Get("Accept") != "application/json, text/event-stream" {
 				t.Errorf("the upstream got %s with Accept %q", got.Body, got.HTTP.Header["Accept"])
 			}
 			for header, values := range request.Header {

@@ -155,7 +155,7 @@ func TestWithTracingOffTheCallersContextPassesUntouched(t *testing.T) {
 	g := harness.Serve(t, poolOf(up.Target))
 	request := harness.CallTool("echo", "{}").With("Traceparent", traceParentOf(1)).Set(`"`+traceParentOf(2)+`"`, "params", "_meta", "traceparent")
 	request.Send(t, g.MCP).Result()
-	if call := up.Calls(wire.MethodCallTool)[0]; call.Body != request.Body || call.HTTP.Header.Get("Traceparent") != traceParentOf(1) {
+	if call := up.Calls(wire.MethodCallTool)[0]; !call.Repeats(request) || call.HTTP.Header.Get("Traceparent") != traceParentOf(1) {
 		t.Errorf("the upstream got %s with %v", call.Body, call.HTTP.Header)
 	}
 	g.WaitLog("request", "trace_id", traceNumber(2))

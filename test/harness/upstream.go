@@ -121,6 +121,11 @@ type Call struct {
 
 func (c *Call) key() string { return cmp.Or(c.Method, c.HTTP.Method) }
 
+// Repeats reports whether the call has the bytes of a request, but for the id, which the gateway tags.
+func (c *Call) Repeats(r *Request) bool {
+	return c.Body == string(wire.Value(r.Body).With(c.ID, "id"))
+}
+
 // isOwn reports whether the gateway asks for itself, about nothing by name.
 func (c *Call) isOwn() bool {
 	return strings.HasPrefix(c.ID.Str(), "mcp-gateway-") && wire.NameKey(c.Method) == ""

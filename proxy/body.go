@@ -30,9 +30,7 @@ func (x *exchange) readMessage() error {
 	if err != nil {
 		return err
 	}
-	if x.Message, err = wire.Parse(body); err == nil && x.Message.Kind == wire.Request {
-		return x.pastLimit
-	}
+	x.Message, err = wire.Parse(body)
 	return err
 }
 

@@ -33,7 +33,7 @@ type exchange struct {
 	slot *wire.Slot
 	// own is the caller's load, and nil without limits.per_subject.
 	own *load
-	// pastLimit refuses a request that was admitted past limits.in_flight, if it turns out to be a call.
+	// pastLimit is the refusal for a request that was read past limits.in_flight.
 	pastLimit error
 
 	inBand  bool       // the endpoint's

@@ -14,14 +14,14 @@ import (
 const (
 	// abandonedFor is how long a call keeps its place after its legacy client has hung up.
 	abandonedFor = 5 * time.Second
-	// maxReserveBytes bounds a message that may be admitted past limits.in_flight.
+	// maxReserveBytes bounds a message that is read past limits.in_flight.
 	maxReserveBytes = 64 << 10
 )
 
 // load is what everyone, or one subject, has of the load limits.
 type load struct {
-	calls, streams atomic.Int64
-	budget         wire.Budget
+	calls, reserve, streams atomic.Int64
+	budget                  wire.Budget
 }
 
 // subjects finds each subject's load. An entry lasts for as long as a request or a lease
@@ -59,11 +59,11 @@ type places struct {
 	all, own *atomic.Int64
 }
 
-// take returns a slot if fewer than factor times the limit are taken. The slot refers to
-// nothing but the counts, since work that outlives the request may hold it.
-func (p places) take(factor int) (*wire.Slot, error) {
+// take returns a slot if one is free. The slot refers to nothing but the
+// counts, since work that outlives the request may hold it.
+func (p places) take() (*wire.Slot, error) {
 	all, own := p.all, p.own
-	if share := wire.Share(p.limit, p.percent); own != nil && own.Add(1) > int64(factor*share) {
+	if share := wire.Share(p.limit, p.percent); own != nil && own.Add(1) > int64(share) {
 		own.Add(-1)
 		return nil, wire.Overloaded("this subject has %d %s already, its share of %s (limits.per_subject)", share, p.what, p.setting)
 	}
@@ -72,7 +72,7 @@ func (p places) take(factor int) (*wire.Slot, error) {
 			own.Add(-1)
 		}
 	})
-	if all.Add(1) > int64(factor*p.limit) {
+	if all.Add(1) > int64(p.limit) {
 		slot.Release()
 		return nil, wire.Overloaded("there are %d %s already (%s)", p.limit, p.what, p.setting)
 	}
@@ -80,26 +80,34 @@ func (p places) take(factor int) (*wire.Slot, error) {
 }
 
 // admit counts the request as in flight, before its body takes any memory.
+//
+// Past the limit, a small message is still read, from a reserve of the same size. It may be a cancellation, a
+// response or a DELETE, without which the calls that fill the limit could not end. And if it is a call, its
+// refusal needs its id to be in band.
 func (x *exchange) admit() (err error) {
 	p, s := x.proxy, x.settings
 	calls := places{what: "requests in flight", setting: "limits.in_flight", limit: s.InFlight, percent: s.PerSubject, all: &p.load.calls}
+	reserve := calls
+	reserve.all = &p.load.reserve
 	if s.PerSubject > 0 && s.PerSubject < 100 && x.Caller != nil {
 		x.own = p.subjects.loadOf(x.Caller.Owner(), &p.load.budget)
 		x.own.budget.SetLimit(int64(wire.Share(int(p.load.budget.Limit()), s.PerSubject)))
-		calls.own, x.lease.Budget = &x.own.calls, &x.own.budget
+		calls.own, reserve.own, x.lease.Budget = &x.own.calls, &x.own.reserve, &x.own.budget
 	}
-	if x.slot, err = calls.take(1); err == nil || !x.mayEndACall() {
+	if x.slot, err = calls.take(); err == nil || x.Verb == http.MethodGet || x.r.ContentLength < 0 || x.r.ContentLength > maxReserveBytes {
 		return err
 	}
 	x.pastLimit = err
-	x.slot, err = calls.take(2)
+	x.slot, err = reserve.take()
 	return err
 }
 
-// mayEndACall covers a session's cancellations, its responses and its DELETE, as far as the
-// headers tell. If those were refused at the limit, the calls that fill it could not end.
-func (x *exchange) mayEndACall() bool {
-	return x.r.Header[wire.HeaderSession] != nil && x.Verb != http.MethodGet && 0 <= x.r.ContentLength && x.r.ContentLength <= maxReserveBytes
+// refuseIfPastLimit lets only what may end a call go on from the reserve.
+func (x *exchange) refuseIfPastLimit() error {
+	if x.request.IsCall() || x.r.Header[wire.HeaderSession] == nil {
+		return x.pastLimit
+	}
+	return nil
 }
 
 // stand moves a listen or GET stream from the count of calls to its own.
@@ -110,7 +118,7 @@ func (x *exchange) stand() (err error) {
 	if x.own != nil {
 		streams.own = &x.own.streams
 	}
-	x.slot, err = streams.take(1)
+	x.slot, err = streams.take()
 	return err
 }
 

@@ -28,6 +28,9 @@ func (x *exchange) run() error {
 		return err
 	}
 	x.prepare()
+	if err := x.refuseIfPastLimit(); err != nil {
+		return err
+	}
 	if relayed, err := x.sendHome(); relayed || err != nil {
 		return err
 	}

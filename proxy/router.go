@@ -93,7 +93,7 @@ func (x *exchange) unknownVerb() error {
 func (x *exchange) mounted(pattern string) (err error) {
 	x.Page = pattern
 	own := places{what: "requests for logins and pages", setting: "a tenth of limits.in_flight", limit: max(16, x.settings.InFlight/10), all: &x.proxy.mounted}
-	if x.slot, err = own.take(1); err != nil {
+	if x.slot, err = own.take(); err != nil {
 		return err
 	}
 	x.Status = http.StatusOK

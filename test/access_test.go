@@ -47,9 +47,9 @@ func TestAccessRulesKeepRequestsFromTheUpstream(t *testing.T) {
 		harness.Modern("completion/complete", `{"ref":{"type":"ref/resource","uri":"file:///secret/{name}"},"argument":{"name":"name","value":""}}`),
 		harness.Modern("completion/complete", `{"ref":{"type":"ref/prompt","name":"drop_hint"},"argument":{"name":"a","value":""}}`),
 	} {
-		request.Bearer(token).Send(t, g.MCP).WantRefusal(http.StatusForbidden, "access_denied")
+		request.Bearer(token).Send(t, g.MCP).WantInBand("access_denied")
 	}
-	harness.CallTool("execute_sql", `{"region":"eu","Region":"us"}`).Bearer(token).Send(t, g.MCP).WantRefusal(http.StatusBadRequest, "ambiguous_keys")
+	harness.CallTool("execute_sql", `{"region":"eu","Region":"us"}`).Bearer(token).Send(t, g.MCP).WantInBand("ambiguous_keys")
 
 	narrow := harness.CallTool("execute_sql", `{"region":"eu"}`).Bearer(oauthToken(issuer, "alice", "mcp")).Send(t, g.MCP)
 	narrow.WantRefusal(http.StatusForbidden, "insufficient_scope")
@@ -135,8 +135,8 @@ func TestAuditLine(t *testing.T) {
 	token := oauthToken(issuer, subject, "sql:read")
 	session := harness.Initialize("{}").Bearer(token).Open(t, g.MCP)
 	session.CallTool("execute_sql", `{"region":"eu","query":"private-query"}`).With("Traceparent", "00-"+traceID+"-00f067aa0ba902b7-01").Send(t, g.MCP).Result()
-	session.CallTool("execute_sql", `{"region":"private-region"}`).Send(t, g.MCP).WantStatus(http.StatusForbidden)
-	session.Request("tools/call", `{"name":"drop_\r\n{\"msg\":\"forged\"}"}`).Send(t, g.MCP).WantStatus(http.StatusForbidden)
+	session.CallTool("execute_sql", `{"region":"private-region"}`).Send(t, g.MCP).WantInBand("access_denied")
+	session.Request("tools/call", `{"name":"drop_\r\n{\"msg\":\"forged\"}"}`).Send(t, g.MCP).WantInBand("access_denied")
 
 	allowed := g.WaitLog("request", "name", "execute_sql", "decision", "allow")
 	for key, want := range map[string]string{

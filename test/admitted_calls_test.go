@@ -30,7 +30,7 @@ func TestACallThatMayHaveRunIsNeverToldToRetry(t *testing.T) {
 	session := harness.Initialize("{}").Open(t, g.MCP) // whose replies are held whole, to be filtered
 	for _, tool := range []string{"json", "event", "unavailable"} {
 		response := session.CallTool(tool, "{}").Send(t, g.MCP)
-		failure := response.Answer().Error
+		failure := harness.Failure(response.Answer())
 		if !strings.Contains(failure.Get("message").Str(), "may have run") || failure.Get("data", "reason").Str() == "overloaded" || response.Header["Retry-After"] != nil {
 			t.Errorf("%s got %s with %v", tool, failure, response.Header)
 		}
@@ -41,7 +41,7 @@ func TestACallThatMayHaveRunIsNeverToldToRetry(t *testing.T) {
 func TestACallThatReachedNoServerDoesNotSayItMayHaveRun(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, poolOf(harness.DeadTarget(t)))
-	if got := doorEcho().Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed"); strings.Contains(got, "may have run") {
+	if got := doorEcho().Send(t, g.MCP).WantInBand("upstream_failed"); strings.Contains(got, "may have run") {
 		t.Error(got)
 	}
 }

@@ -24,8 +24,8 @@ func TestColdGatewayLearnsEveryPageInOneFetch(t *testing.T) {
 	var callers sync.WaitGroup
 	for range 20 {
 		callers.Go(func() {
-			if status, _, err := doorSQL("eu").Exchange(t.Context(), g.MCP); status != http.StatusOK {
-				t.Errorf("got %d and %v", status, err)
+			if !doorSQL("eu").Succeeds(t.Context(), g.MCP) {
+				t.Error("a call failed")
 			}
 		})
 	}
@@ -83,7 +83,7 @@ func TestWithoutAnnotationsOnlyTheirRoutesAreRefused(t *testing.T) {
 		}
 	}}
 	g, us, eu := doorRouted(t, harness.UpstreamOptions{On: script}, harness.UpstreamOptions{On: script})
-	doorSQL("eu-west1").Send(t, g.MCP).WantRefusal(503, "annotations_unavailable")
+	doorSQL("eu-west1").Send(t, g.MCP).WantInBand("annotations_unavailable")
 	doorWantUntouched(t, us, eu)
 
 	doorSQL("eu-west1").Set("true", "params", "arguments", "db", "pinned").Send(t, g.MCP).Result()
@@ -91,7 +91,7 @@ func TestWithoutAnnotationsOnlyTheirRoutesAreRefused(t *testing.T) {
 	mended.Store(true)
 	harness.Eventually(t, "the route to work", func() bool {
 		response := doorSQL("eu-west1").Send(t, g.MCP)
-		return response.Status == http.StatusOK && response.Text() == "eu"
+		return response.IsAdmitted() && response.Text() == "eu"
 	})
 	if got := len(us.Calls("tools/call")); got != 1 {
 		t.Errorf("the US server saw %d calls, want only the pinned one", got)

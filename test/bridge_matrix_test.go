@@ -20,7 +20,7 @@ func eraUpstream(t *testing.T, era, transport string) string {
 	t.Helper()
 	binary := harness.Build(t, "./test/testdata/eraserver")
 	if transport == "stdio" {
-		return fmt.Sprintf("{command: %q, args: [-era, %s]}", binary, era)
+		return fmt.Sprintf("{command: %q, args: [-era, %s], roots: forward}", binary, era)
 	}
 	listen := "127.0.0.1:0"
 	if transport == "socket" {

@@ -2,7 +2,6 @@ package test
 
 import (
 	"context"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -44,7 +43,7 @@ func TestSubscriptionsCountAgainstTheBudget(t *testing.T) {
 	g := harness.Serve(t, doorConfig(harness.NewUpstream(t, harness.UpstreamOptions{Era: "modern"}), smallBudget))
 	for range 10 {
 		reply := harness.Initialize("{}").Open(t, g.MCP).Request(wire.MethodSubscribe, `{"uri":`+padding(200)+`}`).Send(t, g.MCP)
-		if reply.Body(); reply.Status == http.StatusServiceUnavailable {
+		if strings.Contains(reply.Body(), "limits.buffered_bytes") {
 			return
 		}
 	}
@@ -54,5 +53,5 @@ func TestSubscriptionsCountAgainstTheBudget(t *testing.T) {
 func TestAHeldSessionKeepsLittleOfItsRequest(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, doorConfig(harness.NewUpstream(t, harness.UpstreamOptions{Era: "legacy"}), ""))
-	doorEcho().Set(padding(17), "params", "_meta", wire.MetaCapabilities, "experimental").Send(t, g.MCP).WantRefusal(http.StatusBadRequest, "invalid_params")
+	doorEcho().Set(padding(17), "params", "_meta", wire.MetaCapabilities, "experimental").Send(t, g.MCP).WantInBand("invalid_params")
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	twoBridgeUsers = "auth: {tokens: [{subject: a, token: token-a}, {subject: b, token: token-b}]}\n"
+	twoBridgeUsers = "auth: {tokens: [{subject: a, token: the-token-of-a}, {subject: b, token: the-token-of-b}]}\n"
 	sharedSealKey  = "seal_keys: [0123456789abcdef0123456789abcdef]\n"
 )
 
@@ -44,7 +44,7 @@ func askingServer(t *testing.T) *harness.Upstream {
 func parkCall(t *testing.T, url string) (retry func(tool, arguments string) *harness.Request, state string) {
 	t.Helper()
 	call := func(tool, arguments string) *harness.Request {
-		return capable(`{"elicitation":{}}`, harness.CallTool(tool, arguments)).Bearer("token-a")
+		return capable(`{"elicitation":{}}`, harness.CallTool(tool, arguments)).Bearer("the-token-of-a")
 	}
 	result := call("echo", `{"x":1,"y":2}`).Send(t, url).Result()
 	responses := wire.Object{}
@@ -70,15 +70,15 @@ func TestRequestStateResumesOnlyItsOwnCallOnce(t *testing.T) {
 
 	changed := state[:40] + map[bool]string{true: "B", false: "A"}[state[40] == 'A'] + state[41:]
 	for _, wrong := range []*harness.Request{
-		retry("echo", same).Bearer("token-b"),
+		retry("echo", same).Bearer("the-token-of-b"),
 		retry("echo", `{"x":1,"y":3}`),
 		retry("other", same),
 		retry("echo", same).Set(`"`+changed+`"`, "params", "requestState"),
 		retry("echo", same).Set(`7`, "params", "requestState"),
 	} {
-		wrong.Send(t, g.MCP).WantRefusal(400, "invalid_request_state")
+		wrong.Send(t, g.MCP).WantInBand("invalid_request_state")
 	}
-	if text := retry("echo", same).Send(t, replica.MCP).WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "waits on another replica") {
+	if text := retry("echo", same).Send(t, replica.MCP).WantInBand("invalid_request_state"); !strings.Contains(text, "waits on another replica") {
 		t.Errorf("the wrong replica says %q", text)
 	}
 
@@ -86,7 +86,7 @@ func TestRequestStateResumesOnlyItsOwnCallOnce(t *testing.T) {
 	if harness.Text(answer.Result) != `{"action":"decline"}` || string(answer.ID) != "2" || answer.Result.Get("resultType").Str() != "complete" {
 		t.Errorf("the retry got %s", answer.Raw)
 	}
-	if text := retry("echo", same).Send(t, g.MCP).WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "used already") {
+	if text := retry("echo", same).Send(t, g.MCP).WantInBand("invalid_request_state"); !strings.Contains(text, "used already") {
 		t.Errorf("a replay is told %q", text)
 	}
 	if calls := up.Calls("tools/call"); len(calls) != 1 {
@@ -116,7 +116,7 @@ func TestParkedCallIsCancelledWhenItExpires(t *testing.T) {
 	if got, want := up.Calls("notifications/cancelled")[0].Params.Get("requestId"), up.Calls("tools/call")[0].ID; string(got) != string(want) {
 		t.Errorf("%s was cancelled, want %s", got, want)
 	}
-	if text := retry("echo", `{"x":1,"y":2}`).Send(t, g.MCP).WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "expired") {
+	if text := retry("echo", `{"x":1,"y":2}`).Send(t, g.MCP).WantInBand("invalid_request_state"); !strings.Contains(text, "expired") {
 		t.Errorf("got %q", text)
 	}
 }
@@ -127,7 +127,7 @@ func TestParkedCallSurvivesAReloadAndIsBounded(t *testing.T) {
 	g := serveOne(t, up, twoBridgeUsers)
 	retry, _ := parkCall(t, g.MCP)
 	g.Reload(fmt.Sprintf("upstreams: {a: {targets: [%q], headers: {X-Key: rotated}}}\nsessions: {max: 1}\n%s", up.Target, twoBridgeUsers))
-	harness.CallTool("echo", `{}`).Bearer("token-b").Send(t, g.MCP).WantRefusal(503, "overloaded")
+	harness.CallTool("echo", `{}`).Bearer("the-token-of-b").Send(t, g.MCP).WantInBand("overloaded")
 	if got := retry("echo", `{"x":1,"y":2}`).Send(t, g.MCP).Text(); !strings.Contains(got, "decline") {
 		t.Errorf("got %q", got)
 	}
@@ -150,8 +150,8 @@ func TestHeldSessionsGoBySubjectAndCapabilitiesAndEndWhenIdle(t *testing.T) {
 	sessionOf := func(token, capabilities string) string {
 		return capable(capabilities, harness.CallTool("echo", `{}`)).Bearer(token).Send(t, g.MCP).Text()
 	}
-	first := sessionOf("token-a", `{"roots":{},"sampling":{}}`)
-	if sessionOf("token-a", `{"sampling":{}, "roots":{}}`) != first || sessionOf("token-b", `{"roots":{},"sampling":{}}`) == first || sessionOf("token-a", `{}`) == first {
+	first := sessionOf("the-token-of-a", `{"roots":{},"sampling":{}}`)
+	if sessionOf("the-token-of-a", `{"sampling":{}, "roots":{}}`) != first || sessionOf("the-token-of-b", `{"roots":{},"sampling":{}}`) == first || sessionOf("the-token-of-a", `{}`) == first {
 		t.Errorf("%d sessions were opened, want 3", len(up.Calls("initialize")))
 	}
 	if call := up.Calls("tools/call")[0]; call.Meta != nil || call.HTTP.Header.Get("Mcp-Method") != "" || call.HTTP.Header.Get("Mcp-Protocol-Version") != "2025-11-25" {
@@ -159,7 +159,7 @@ func TestHeldSessionsGoBySubjectAndCapabilitiesAndEndWhenIdle(t *testing.T) {
 	}
 
 	g.Reload(fmt.Sprintf("upstreams: {a: {targets: [%q], health: {interval: 0s}}}\nsessions: {idle_timeout: 50ms}\n%s", up.Target, twoBridgeUsers))
-	sessionOf("token-a", `{"roots":{},"sampling":{}}`)
+	sessionOf("the-token-of-a", `{"roots":{},"sampling":{}}`)
 	harness.Eventually(t, "the idle session to end", func() bool { return len(up.Calls("DELETE")) == 1 })
 	if g.Stop(); len(up.Calls("DELETE")) != len(up.Calls("initialize")) {
 		t.Errorf("%d of %d sessions were ended", len(up.Calls("DELETE")), len(up.Calls("initialize")))

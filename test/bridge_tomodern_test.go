@@ -40,7 +40,7 @@ func TestTranslatedSessionWorksOnAnyReplica(t *testing.T) {
 	if text := stray.WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "replica.url") {
 		t.Errorf("a response on the wrong replica got %q", text)
 	}
-	session.Bodiless("DELETE").Send(t, g.MCP).WantStatus(200)
+	session.Bodiless("DELETE").Send(t, g.MCP).WantAdmitted()
 	session.Request("ping", "").Send(t, g.MCP).WantRefusal(404, "unknown_session")
 }
 
@@ -55,7 +55,7 @@ func TestModernAnswersTakeTheLegacyShape(t *testing.T) {
 			"tools/call":     func(c *harness.Call) { c.Answer(`{"resultType":"complete","content":[],"structuredContent":[1]}`) },
 		},
 	})
-	g := serveOne(t, up, "")
+	g := harness.Serve(t, doorConfig(up, "refusals: status"))
 	session := harness.Initialize("{}").Open(t, g.MCP)
 	for method, want := range map[string][2]int{
 		"vendor/thing": {200, -32601}, "resources/read": {200, -32002}, "prompts/get": {429, -32000}, "tasks/get": {200, -32601},
@@ -94,7 +94,7 @@ func TestInputRoundsCarryStateAndAreBounded(t *testing.T) {
 		session.Post(`{"jsonrpc":"2.0","id":`+string(m.ID)+`,"result":{"roots":[]}}`).Send(t, g.MCP).WantStatus(202)
 	}
 	calls := up.Calls("tools/call")
-	if len(calls) != 16 || !strings.Contains(string(m.Error), "16 rounds") {
+	if len(calls) != 16 || !strings.Contains(string(harness.Failure(m)), "16 rounds") {
 		t.Fatalf("after %d rounds came %s", len(calls), m.Raw)
 	}
 	if retry := calls[2]; retry.Params.Get("requestState").Str() != "s2" || string(retry.Params.Get("inputResponses")) != `{"k":{"roots":[]}}` ||
@@ -104,10 +104,10 @@ func TestInputRoundsCarryStateAndAreBounded(t *testing.T) {
 
 	reply = session.CallTool("echo", `{}`).Send(t, g.MCP)
 	session.Post(`{"jsonrpc":"2.0","id":`+string(reply.Next().ID)+`,"error":{"code":-1,"message":"never"}}`).Send(t, g.MCP).WantStatus(202)
-	if answer := reply.Answer(); !strings.Contains(string(answer.Error), "never") {
+	if answer := reply.Answer(); !strings.Contains(string(harness.Failure(answer)), "never") {
 		t.Errorf("after the client's refusal came %s", answer.Raw)
 	}
-	if answer := harness.Initialize("{}").Open(t, g.MCP).CallTool("echo", `{}`).Send(t, g.MCP).Answer(); !strings.Contains(string(answer.Error), "did not declare") {
+	if answer := harness.Initialize("{}").Open(t, g.MCP).CallTool("echo", `{}`).Send(t, g.MCP).Answer(); !strings.Contains(string(harness.Failure(answer)), "did not declare") {
 		t.Errorf("a client without roots got %s", answer.Raw)
 	}
 }

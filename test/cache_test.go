@@ -113,7 +113,7 @@ func TestCacheSitsBehindAccessRulesAndBeforeFiltering(t *testing.T) {
 			}
 			mergeWantTools(t, g.MCP, ann, "drop fetch1")
 			ann(wire.MethodReadResource, `{"uri":"a:1"}`).Send(t, g.MCP).Result()
-			bob(wire.MethodReadResource, `{"uri":"a:1"}`).Send(t, g.MCP).WantRefusal(http.StatusForbidden, "access_denied")
+			bob(wire.MethodReadResource, `{"uri":"a:1"}`).Send(t, g.MCP).WantInBand("access_denied")
 		}
 	})
 }

@@ -42,7 +42,7 @@ func TestChildThatCrashesAfterItsHandshakeBacksOffForThatSubjectAlone(t *testing
 			g := harness.Serve(t, childSubjects+fmt.Sprintf("upstreams: {local: {command: %q, era: legacy}}", childBinary(t)))
 			for crashes := 0; ; crashes++ {
 				got := crash(t, g)
-				if text := got.Answer().Error.Get("message").Str(); strings.Contains(text, "keeps failing") && got.Header.Get("Retry-After") != "" {
+				if text := harness.Failure(got.Answer()).Get("message").Str(); strings.Contains(text, "keeps failing") && got.Header.Get("Retry-After") != "" {
 					break
 				} else if crashes == 12 {
 					t.Fatalf("it is still started at once, and says %q", text)

@@ -29,7 +29,7 @@ func TestCallsToAChildThatDoesNotReadHoldNoCopiesUnderAMemoryCap(t *testing.T) {
 	t.Parallel()
 	const script = `read -r line; echo '{"jsonrpc":"2.0","id":1,"result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}'
 read -r line; echo '{"jsonrpc":"2.0","id":2,"result":{"supportedVersions":["2026-07-28"],"capabilities":{}}}'; exec sleep 60`
-	g := serveCapped(t, fmt.Sprintf("limits: {buffered_bytes: 192MiB}\nupstreams: {a: {command: sh, args: [-c, %q], timeout: 2s}}", script))
+	g := serveCapped(t, fmt.Sprintf("refusals: status\nlimits: {buffered_bytes: 192MiB}\nupstreams: {a: {command: sh, args: [-c, %q], timeout: 2s}}", script))
 	call := harness.Modern("x/y", `{"text":"`+strings.Repeat("x", 4<<20)+`"}`).Set("1", "params", "_meta", "progressToken")
 	var callers sync.WaitGroup
 	for range 40 {

@@ -26,7 +26,7 @@ func TestChildsCallStaysInFlightWhenItsLegacyClientHangsUp(t *testing.T) {
 		})
 	}
 	harness.Eventually(t, "the requests to end", func() bool { return len(g.Logs("request", "name", "hang")) == limit })
-	if text := session.CallTool("echo", "{}").Send(t, g.MCP).WantRefusal(http.StatusServiceUnavailable, "overloaded"); !strings.Contains(text, "limits.in_flight") {
+	if text := session.CallTool("echo", "{}").Send(t, g.MCP).WantInBand("overloaded"); !strings.Contains(text, "limits.in_flight") {
 		t.Error(text)
 	}
 	harness.Eventually(t, "the calls to time out", func() bool {

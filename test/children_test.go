@@ -138,7 +138,7 @@ func TestChildKilledMidCall(t *testing.T) {
 			if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 				t.Fatal(err)
 			}
-			if text := response.WantRefusal(http.StatusOK, "upstream_failed"); !strings.Contains(text, "signal: killed") {
+			if text := response.WantInBand("upstream_failed"); !strings.Contains(text, "signal: killed") {
 				t.Errorf("got %q", text)
 			}
 			t.Logf("the call failed after %s", time.Since(killed))
@@ -152,7 +152,7 @@ func TestChildKilledMidCall(t *testing.T) {
 func TestChildCrashIsLoggedWithTheLastOfStderr(t *testing.T) {
 	t.Parallel()
 	g := childServe(t, "")
-	if text := harness.CallTool("crash", "{}").Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed"); !strings.Contains(text, "exit status 3") {
+	if text := harness.CallTool("crash", "{}").Send(t, g.MCP).WantInBand("upstream_failed"); !strings.Contains(text, "exit status 3") {
 		t.Errorf("got %q", text)
 	}
 	if line := g.WaitLog("child exited", "upstream", "local"); !strings.Contains(line.Get("stderr").Str(), "out of luck") {
@@ -166,7 +166,7 @@ func TestChildThatWasBrokenServesOnceMended(t *testing.T) {
 	broken := filepath.Join(t.TempDir(), "broken")
 	harness.WriteFile(t, broken, "")
 	g := childServe(t, fmt.Sprintf("args: [-crash-if, %q]", broken))
-	if text := harness.CallTool("echo", "{}").Send(t, g.MCP).Answer().Error.Get("message").Str(); !strings.Contains(text, "exit status 7") {
+	if text := harness.CallTool("echo", "{}").Send(t, g.MCP).WantInBand("upstream_failed"); !strings.Contains(text, "exit status 7") {
 		t.Errorf("got %q", text)
 	}
 	if err := os.Remove(broken); err != nil {

@@ -12,7 +12,7 @@ import (
 
 func TestAClientThatCannotAskGetsALinkToThePage(t *testing.T) {
 	inEachSetting(t, func(t *testing.T, s *ruledSite) {
-		s.serve(confirmRules, fmt.Sprintf("auth: {blocked: [mallory], tokens: [{subject: ana, token: static}], login: {issuer: %q, client_id: %s, client_secret: %q, allow: [{subject: '*'}]}}",
+		s.serve(confirmRules, fmt.Sprintf("auth: {blocked: [mallory], tokens: [{subject: ana, token: a-static-token}], login: {issuer: %q, client_id: %s, client_secret: %q, allow: [{subject: '*'}]}}",
 			s.issuer.URL, authtest.ClientID, authtest.ClientSecret))
 		site := &loginSite{Gateway: s.Gateway, t: t, provider: s.issuer}
 		c := s.clientOf(site.attempt().logIn("ana").Get("access_token").Str(), "{}")
@@ -41,7 +41,7 @@ func TestAClientThatCannotAskGetsALinkToThePage(t *testing.T) {
 			t.Fatalf("approving gave %d: %s", done.Status, done.Body)
 		}
 		declined := linkFor(`{"table":"orders"}`)
-		if failure := wantToolRefusal(t, s.clientOf("static", "{}").call("drop", arguments), "confirmation_required"); failure.Get("data", "url") != nil {
+		if failure := wantToolRefusal(t, s.clientOf("a-static-token", "{}").call("drop", arguments), "confirmation_required"); failure.Get("data", "url") != nil {
 			t.Errorf("a static token of the same subject is told %s", failure)
 		}
 		s.wantCalls(0)

@@ -115,7 +115,7 @@ func TestACallRunsOnlyOnceItsPersonAccepts(t *testing.T) {
 
 		c.call("add", `{"rows":10}`).Result()
 		c.ask(c.toolCall("add", `{"rows":11}`))
-		c.call("add", `{}`).WantRefusal(http.StatusForbidden, "access_denied")
+		c.call("add", `{}`).WantInBand("access_denied")
 		s.wantCalls(2)
 	})
 }
@@ -182,7 +182,7 @@ func TestAnApprovalIsForOneCallOfOnePerson(t *testing.T) {
 		t.Errorf("the question is %q", q.text)
 	}
 	q.answer("accept").Result()
-	c.request(wire.MethodListen, `{"notifications":{"resourceSubscriptions":["file:///a"]}}`).Send(t, s.MCP).WantRefusal(http.StatusForbidden, "access_denied")
+	c.request(wire.MethodListen, `{"notifications":{"resourceSubscriptions":["file:///a"]}}`).Send(t, s.MCP).WantInBand("access_denied")
 }
 
 func TestAQuestionExpires(t *testing.T) {
@@ -338,8 +338,8 @@ func TestAnotherGatewaysQuestionPassesThrough(t *testing.T) {
 	s := newRuledSite(t, true, false)
 	const config = "upstreams: {main: %q}\nendpoints: {/mcp: {upstream: main, access: [{match: {name: %s}, action: confirm}, {action: allow}]}}"
 	inner := harness.Serve(t, fmt.Sprintf(config, s.up.Target, "drop"))
-	s.Gateway = harness.Serve(t, fmt.Sprintf(config, inner.MCP, "add")+"\nauth: {tokens: [{subject: ana, token: t}]}")
-	c := s.clientOf("t", canElicit)
+	s.Gateway = harness.Serve(t, fmt.Sprintf(config, inner.MCP, "add")+"\nauth: {tokens: [{subject: ana, token: a-static-token}]}")
+	c := s.clientOf("a-static-token", canElicit)
 	wantToolRefusal(t, c.ask(c.toolCall("drop", `{}`)).answer("decline"), "not_confirmed")
 	s.wantCalls(0)
 	c.ask(c.toolCall("drop", `{}`)).answer("accept").Result()

@@ -31,7 +31,7 @@ type team struct {
 }
 
 func newTeam(t *testing.T, era string) *team {
-	m := &team{t: t, server: newAccountServer(t, era), provider: authtest.Start(t), tokens: map[string]string{"ci": "ci-token"}}
+	m := &team{t: t, server: newAccountServer(t, era), provider: authtest.Start(t), tokens: map[string]string{"ci": "token-of-ci"}}
 	address, other := harness.FreeAddress(t), authtest.Start(t)
 	for _, person := range []string{"alice", "bob"} {
 		m.tokens[person] = m.provider.JWT(authtest.Claims{"sub": person, "aud": "team"})
@@ -44,7 +44,7 @@ store: {path: %q}
 auth:
   login: {issuer: %q, client_id: %s, client_secret: %q, allow: [{subject: "*"}]}
   issuers: [{issuer: %[3]q, audiences: [team]}, {issuer: %[6]q, audiences: [team]}]
-  tokens: [{subject: ci, token: ci-token}]
+  tokens: [{subject: ci, token: token-of-ci}]
 upstreams:
   tracker: {targets: [%q], oauth: {grant: authorization_code}, health: {interval: 100ms, failures: 1}}
   open: {targets: [%q]}
@@ -257,7 +257,7 @@ func TestOnlyADeadGrantEndsALogin(t *testing.T) {
 
 	m.server.with(func(s *accountState) { s.TokensDown = true })
 	m.server.forget("access")
-	harness.CallTool("tracker__whoami", `{}`).Bearer(m.tokens["alice"]).Send(t, m.MCP).WantRefusal(http.StatusServiceUnavailable, "auth_unavailable")
+	harness.CallTool("tracker__whoami", `{}`).Bearer(m.tokens["alice"]).Send(t, m.MCP).WantInBand("auth_unavailable")
 	m.server.with(func(s *accountState) { s.TokensDown = false })
 	m.wantAccount("alice", "a")
 

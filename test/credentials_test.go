@@ -52,14 +52,11 @@ func TestUpstreamGetsTheGatewaysOwnToken(t *testing.T) {
 	issuer.Revoke(strings.TrimPrefix(up.Calls("tools/call")[0].HTTP.Header.Get("Authorization"), "Bearer "))
 	call := harness.CallTool("echo", `{}`).Bearer(oauthToken(issuer, "alice", ""))
 	refused := call.Send(t, g.MCP)
-	refused.WantRefusal(http.StatusBadGateway, "upstream_failed")
+	refused.WantInBand("upstream_failed")
 	if calls := len(up.Calls("tools/call")); calls != 3 || refused.Header.Get("WWW-Authenticate") != "" {
 		t.Errorf("after %d calls, the client got %v", calls, refused.Header)
 	}
-	harness.Eventually(t, "a new token", func() bool {
-		status, _, _ := call.Exchange(t.Context(), g.MCP)
-		return status == http.StatusOK
-	})
+	harness.Eventually(t, "a new token", func() bool { return call.Succeeds(t.Context(), g.MCP) })
 }
 
 func TestEachUserReachesTheUpstreamAsThemselves(t *testing.T) {
@@ -71,7 +68,7 @@ func TestEachUserReachesTheUpstreamAsThemselves(t *testing.T) {
 	unwanted := oauthToken(issuer, "mallory", "")
 	issuer.Revoke(unwanted)
 	for range 5 {
-		harness.CallTool("echo", `{}`).Bearer(unwanted).Send(t, g.MCP).WantRefusal(http.StatusForbidden, "access_denied")
+		harness.CallTool("echo", `{}`).Bearer(unwanted).Send(t, g.MCP).WantInBand("access_denied")
 	}
 
 	tokens := map[string]string{"alice": oauthToken(issuer, "alice", ""), "bob": oauthToken(issuer, "bob", "")}

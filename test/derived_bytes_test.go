@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -46,7 +45,7 @@ func TestAToolListTooLargeToKeepRefusesTheCallsThatNeedIt(t *testing.T) {
 	t.Parallel()
 	huge := harness.UpstreamOptions{Tools: fmt.Sprintf(`[{"name":"sql","description":%q}]`, strings.Repeat("x", 4<<20))}
 	g, us, eu := doorRouted(t, huge, huge)
-	doorSQL("eu-west1").Send(t, g.MCP).WantRefusal(http.StatusServiceUnavailable, "annotations_unavailable")
+	doorSQL("eu-west1").Send(t, g.MCP).WantInBand("annotations_unavailable")
 	doorWantUntouched(t, us, eu)
 }
 
@@ -55,7 +54,7 @@ func TestALongArgumentIsNotCopiedIntoAHeader(t *testing.T) {
 	up := harness.NewUpstream(t, harness.UpstreamOptions{Tools: doorTools, Era: "modern"})
 	g := harness.Serve(t, doorConfig(up, ""))
 	harness.Initialize("{}").Open(t, g.MCP).CallTool("sql", fmt.Sprintf(`{"region":%q}`, strings.Repeat("x", 65<<10))).
-		Send(t, g.MCP).WantRefusal(http.StatusRequestEntityTooLarge, "too_large")
+		Send(t, g.MCP).WantInBand("too_large")
 	if len(up.Calls(wire.MethodCallTool)) > 0 {
 		t.Error("the upstream saw the call")
 	}

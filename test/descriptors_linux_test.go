@@ -38,7 +38,7 @@ func TestIdleConnectionsAreClosedBeforeDescriptorsRunOut(t *testing.T) {
 			up := newHeldUpstream(t, "a")
 			g := harness.Serve(t, twoBridgeUsers+fmt.Sprintf("upstreams: {a: {targets: [%q], idle_timeout: 1ms, health: {interval: 20ms, timeout: 30s, failures: 1}}}", up.Target))
 			limitDescriptors(t, g, 256)
-			stream := listenForTools().Bearer("token-a").Send(t, g.MCP).WantStatus(http.StatusOK)
+			stream := listenForTools().Bearer("the-token-of-a").Send(t, g.MCP).WantStatus(http.StatusOK)
 			var idle []net.Conn
 			for range 300 {
 				conn, err := net.Dial("tcp", g.Addresses[0])
@@ -50,7 +50,7 @@ func TestIdleConnectionsAreClosedBeforeDescriptorsRunOut(t *testing.T) {
 				idle = append(idle, conn)
 			}
 			harness.Eventually(t, "room for calls", func() bool { return g.Metric("mcp_gateway_shed_connections_total") >= 300-96 })
-			doorEcho().Bearer("token-a").Via(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Send(t, g.MCP).Result()
+			doorEcho().Bearer("the-token-of-a").Via(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Send(t, g.MCP).Result()
 
 			_ = idle[0].SetReadDeadline(time.Now().Add(5 * time.Second)) // before the timeout for a head
 			if _, err := io.Copy(io.Discard, idle[0]); errors.Is(err, os.ErrDeadlineExceeded) {
@@ -69,7 +69,7 @@ func TestATargetIsNotBlamedForTheGatewaysOwnShortage(t *testing.T) {
 	for _, host := range []string{"127.0.0.1", "localhost"} {
 		up := harness.NewUpstream(t, harness.UpstreamOptions{})
 		target := strings.Replace(up.Target, "127.0.0.1", host, 1)
-		g := harness.Serve(t, fmt.Sprintf("upstreams: {a: {targets: [%q], era: modern, idle_timeout: 1ms, health: {interval: 10ms, timeout: 30s, failures: 1}}}", target))
+		g := harness.Serve(t, fmt.Sprintf("refusals: status\nupstreams: {a: {targets: [%q], era: modern, idle_timeout: 1ms, health: {interval: 10ms, timeout: 30s, failures: 1}}}", target))
 		client := &http.Client{Transport: new(http.Transport)}
 		doorEcho().Via(client).Send(t, g.MCP).Result()
 		limitDescriptors(t, g, 3)

@@ -74,7 +74,7 @@ func TestA413BeforeTheBodyIsReadReachesTheClient(t *testing.T) {
 				}
 				t.Cleanup(server.Close)
 				g := harness.Start(t, harness.Options{
-					Config: harness.Config(fmt.Sprintf("upstreams: {a: {targets: [%q], %s}}", server.URL, settings)),
+					Config: harness.Config(fmt.Sprintf("refusals: status\nupstreams: {a: {targets: [%q], %s}}", server.URL, settings)),
 					Files:  map[string]string{"ca.pem": certificate.CertPEM},
 				})
 				for range 3 {

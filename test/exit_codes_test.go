@@ -26,7 +26,7 @@ func TestCommandsExitWithTheirCause(t *testing.T) {
 		{"check --config missing.yaml", "", 1, []string{"missing.yaml"}},
 		{"serve --config gateway.yaml", "upstreams: [", 1, []string{"gateway.yaml"}},
 		{"serve --upstream " + dead + " --listen 0.0.0.0:0", "", 1, []string{"auth.tokens", "--no-auth"}},
-		{"serve --config gateway.yaml --listen 127.0.0.1:0 --no-auth", valid + "auth: {tokens: [{subject: a, token: b}]}", 1, []string{"--no-auth"}},
+		{"serve --config gateway.yaml --listen 127.0.0.1:0 --no-auth", valid + "auth: {tokens: [{subject: a, token: a-static-token}]}", 1, []string{"--no-auth"}},
 		{"serve --upstream localhost:1 --listen 127.0.0.1:0", "", 1, []string{"http"}},
 		{"", "", 2, []string{"Usage"}},
 		{"sevre", "", 2, []string{"sevre"}},

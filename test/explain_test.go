@@ -24,7 +24,7 @@ func TestExplainTellsEachStepWithNoServer(t *testing.T) {
 	t.Parallel()
 	files := map[string]string{"ana.json": `{"sub": "ana", "groups": ["dba"]}`, "bad.json": `{"sub": `}
 	rules := harness.Config(`
-auth: {blocked: [eve], tokens: [{subject: ci, token: t, scopes: [write]}], issuers: [{issuer: "http://127.0.0.1:1", audiences: [a]}]}
+auth: {blocked: [eve], tokens: [{subject: ci, token: a-static-token, scopes: [write]}], issuers: [{issuer: "http://127.0.0.1:1", audiences: [a]}]}
 upstreams: {db: {command: /no/such/server}}
 endpoints:
   /search: {upstream: db, search: true, access: [{match: {name: read}, action: allow}]}

@@ -122,7 +122,7 @@ func TestOnlyReadsAreSentAgain(t *testing.T) {
 	one, two := harness.NewUpstream(t, options), harness.NewUpstream(t, options)
 	g := servePool(t, "health: {failures: 100}", one.Target, two.Target)
 	for method, want := range map[string]int{wire.MethodCallTool: 1, "vendor/do": 1, wire.MethodGetPrompt: 2} {
-		harness.Modern(method, `{"name":"echo"}`).With("Idempotency-Key", "1").Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed")
+		harness.Modern(method, `{"name":"echo"}`).With("Idempotency-Key", "1").Send(t, g.MCP).WantInBand("upstream_failed")
 		if got := len(one.Calls(method)) + len(two.Calls(method)); got != want {
 			t.Errorf("%s was sent %d times, want %d", method, got, want)
 		}

@@ -30,21 +30,21 @@ func TestAnAnnouncedBodyHoldsNoBytes(t *testing.T) {
 func TestOneSubjectGetsOnlyItsShare(t *testing.T) {
 	t.Parallel()
 	up := newHeldUpstream(t, "")
-	g := harness.Serve(t, poolOf(up.Target)+twoBridgeUsers+"limits: {per_subject: 25%, in_flight: 8, open_streams: 4, request_bytes: 1MiB, buffered_bytes: 1MiB}")
+	g := harness.Serve(t, poolOf(up.Target)+twoBridgeUsers+"refusals: status\nlimits: {per_subject: 25%, in_flight: 8, open_streams: 4, request_bytes: 1MiB, buffered_bytes: 1MiB}")
 	kept := &http.Client{Transport: new(http.Transport)} // so that an unread body resets no connection
 	large := fmt.Sprintf(`{"text":%q}`, strings.Repeat("x", 200<<10))
 	wantShare := func(request func() *harness.Request, setting string) {
 		t.Helper()
-		refusal := request().Bearer("token-a").Via(kept).Send(t, g.MCP).WantRefusal(http.StatusServiceUnavailable, "overloaded")
+		refusal := request().Bearer("the-token-of-a").Via(kept).Send(t, g.MCP).WantRefusal(http.StatusServiceUnavailable, "overloaded")
 		wantSettingNamed(t, refusal, setting+" (limits.per_subject)")
-		request().Bearer("token-b").Send(t, g.MCP).WantStatus(http.StatusOK)
+		request().Bearer("the-token-of-b").Send(t, g.MCP).WantAdmitted()
 	}
 	hold := func(arguments string) {
-		harness.CallTool("hold", arguments).Bearer("token-a").Send(t, g.MCP).WantStatus(http.StatusOK)
+		harness.CallTool("hold", arguments).Bearer("the-token-of-a").Send(t, g.MCP).WantAdmitted()
 		harness.Receive(t, "the held call", up.arrived)
 	}
 
-	stream := openToolsListen(t, listenForTools().Bearer("token-a"), g.MCP)
+	stream := openToolsListen(t, listenForTools().Bearer("the-token-of-a"), g.MCP)
 	wantShare(listenForTools, "limits.open_streams")
 	g.WaitMetric(1, "mcp_gateway_refusals_total", "reason", "overloaded")
 	hold(large)
@@ -55,8 +55,8 @@ func TestOneSubjectGetsOnlyItsShare(t *testing.T) {
 
 	up.release()
 	stream.Close()
-	waitAdmitted(t, harness.CallTool("echo", large).Bearer("token-a").Via(kept), g.MCP)
-	waitAdmitted(t, listenForTools().Bearer("token-a"), g.MCP)
+	waitAdmitted(t, harness.CallTool("echo", large).Bearer("the-token-of-a").Via(kept), g.MCP)
+	waitAdmitted(t, listenForTools().Bearer("the-token-of-a"), g.MCP)
 }
 
 func TestALegacyCallKeepsItsPlaceAWhileAfterItsClientHangsUp(t *testing.T) {

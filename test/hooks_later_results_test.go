@@ -79,7 +79,7 @@ func TestALegacyTasksResultIsJudgedAsItsCallsAtAnyReplica(t *testing.T) {
 	}
 	hookWantTexts(t, "new", guardLegacyTaskResult(t, first, second, "edited").Result)
 	hookWantTexts(t, "old", guardLegacyTaskResult(t, first, second, "free").Result)
-	harness.Initialize("{}").Bearer(cacheAnn).Open(t, first.MCP).Request("tasks/result", `{"taskId":"task-1"}`).Send(t, first.MCP).WantRefusal(http.StatusBadRequest, "unknown_task")
+	harness.Initialize("{}").Bearer(cacheAnn).Open(t, first.MCP).Request("tasks/result", `{"taskId":"task-1"}`).Send(t, first.MCP).WantInBand("unknown_task")
 }
 
 func TestALegacyCallThatAwaitsAHookCanBeCancelled(t *testing.T) {

@@ -48,7 +48,7 @@ func (l *steadyLoad) call(client *http.Client, url string) {
 	if len(messages) > 0 {
 		last = messages[len(messages)-1].Raw
 	}
-	if err != nil || status != http.StatusOK || last.Get("result") == nil {
+	if err != nil || status != http.StatusOK || last.Get("result") == nil || last.Get("result", "isError").IsTrue() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.failuresByArg[n] = fmt.Sprint(status, " ", string(last), " ", err)

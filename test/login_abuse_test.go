@@ -73,7 +73,7 @@ func TestAbuseOfACodeOrATokenGainsNothing(t *testing.T) {
 		},
 		"a token for another endpoint": func(s *loginSite, a *loginAttempt) {
 			tokens := a.with("resource", s.URL+"/other").logIn("alice")
-			harness.CallTool("echo", `{}`).Bearer(tokens.Get("access_token").Str()).Send(s.t, s.URL+"/other").WantStatus(200)
+			harness.CallTool("echo", `{}`).Bearer(tokens.Get("access_token").Str()).Send(s.t, s.URL+"/other").WantAdmitted()
 			s.call(tokens, "echo").WantRefusal(401, "invalid_token")
 			s.wantNoTokens(withLoginParam(a.refreshForm(tokens), "resource", s.MCP), 400, "invalid_target")
 		},

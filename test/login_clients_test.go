@@ -31,7 +31,7 @@ func TestRegistrationTakesWhatRealClientsSend(t *testing.T) {
 		if c.used == "" {
 			c.used = c.declared
 		}
-		s.call(s.attemptAs(client.Get("client_id").Str()).with("redirect_uri", c.used).logIn("alice"), "echo").WantStatus(http.StatusOK)
+		s.call(s.attemptAs(client.Get("client_id").Str()).with("redirect_uri", c.used).logIn("alice"), "echo").WantAdmitted()
 		if strings.Contains(string(client), "device_code") || client.Get("client_secret") != nil {
 			t.Errorf("got %s", client)
 		}
@@ -61,7 +61,7 @@ func TestAClientWithASecretMustSendIt(t *testing.T) {
 		basic := &http.Request{Header: http.Header{}}
 		basic.SetBasicAuth(id, url.QueryEscape(secret))
 		harness.Post(form.Encode()).With("Content-Type", "application/x-www-form-urlencoded").With("Authorization", basic.Header.Get("Authorization")).
-			Send(t, s.URL+"/oauth/token").WantStatus(http.StatusOK)
+			Send(t, s.URL+"/oauth/token").WantAdmitted()
 	}
 }
 
@@ -130,7 +130,7 @@ func TestAClientsDocumentIsCachedAndOutlastsItsHost(t *testing.T) {
 		if !strings.Contains(page.Body, "Published by "+h.Listener.Addr().String()) {
 			t.Errorf("the page is %s", page.Body)
 		}
-		s.call(s.wantTokens(a.codeForm(a.read(b.Press(page, "allow")).Get("code"))), "echo").WantStatus(http.StatusOK)
+		s.call(s.wantTokens(a.codeForm(a.read(b.Press(page, "allow")).Get("code"))), "echo").WantAdmitted()
 	}
 	if got := h.hits.Load(); got != 1 {
 		t.Errorf("the document was fetched %d times", got)
@@ -206,7 +206,7 @@ func TestAClientWhoseDocumentDeclaresAKeyMustSignWithIt(t *testing.T) {
 	for _, change := range []authtest.Claims{{"aud": "https://example.com"}, {"iss": "other"}, {"exp": nil}, {"exp": 1}, {"exp": int64(1) << 33}} {
 		s.wantNoTokens(signed(h.key, change), http.StatusUnauthorized, "invalid_client")
 	}
-	s.call(s.wantTokens(signed(h.key, nil)), "echo").WantStatus(http.StatusOK)
+	s.call(s.wantTokens(signed(h.key, nil)), "echo").WantAdmitted()
 }
 
 func TestConnectLogsInAtAGateway(t *testing.T) {

@@ -25,7 +25,7 @@ func TestStrangersAtTheLoginEndpointsTakeNoCallersPlace(t *testing.T) {
 	harness.Eventually(t, "the places for logins to fill", func() bool {
 		return harness.Post("").Send(t, s.URL+"/oauth/register").Status == http.StatusServiceUnavailable
 	})
-	s.call(tokens, "echo").WantStatus(http.StatusOK)
+	s.call(tokens, "echo").WantAdmitted()
 }
 
 func TestALoginsTokenIsNeverOfferedForExchange(t *testing.T) {
@@ -34,7 +34,7 @@ func TestALoginsTokenIsNeverOfferedForExchange(t *testing.T) {
 	tokens := s.attempt().logIn("alice")
 	s.Reload(strings.Replace(s.config, "identity_headers: {X-User: subject}",
 		fmt.Sprintf("oauth: {grant: token_exchange, token_url: %q, client_id: a, client_secret: b}", endpoint.Target), 1))
-	if s.call(tokens, "echo").WantRefusal(http.StatusForbidden, "access_denied"); len(endpoint.Forwarded()) != 0 {
+	if s.call(tokens, "echo").WantInBand("access_denied"); len(endpoint.Forwarded()) != 0 {
 		t.Errorf("the token endpoint got %s", endpoint.Forwarded()[0].Body)
 	}
 }

@@ -20,7 +20,7 @@ import (
 func TestAClientLogsInKnowingOnlyTheURL(t *testing.T) {
 	t.Parallel()
 	other := authtest.Start(t)
-	s := newLoginSite(t, loginSetup{auth: fmt.Sprintf("tokens: [{subject: ci, token: static}]\nissuers: [{issuer: %q, audiences: [api]}]", other.URL)})
+	s := newLoginSite(t, loginSetup{auth: fmt.Sprintf("tokens: [{subject: ci, token: a-static-token}]\nissuers: [{issuer: %q, audiences: [api]}]", other.URL)})
 	get := func(path string) wire.Value {
 		return wire.Value((&harness.Request{Verb: http.MethodGet}).Send(t, s.URL+path).WantStatus(http.StatusOK).Body())
 	}
@@ -38,8 +38,8 @@ func TestAClientLogsInKnowingOnlyTheURL(t *testing.T) {
 	a := s.attempt()
 	code := a.answer("alice").Get("code")
 	tokens := s.wantTokens(a.codeForm(code))
-	for _, token := range []string{tokens.Get("access_token").Str(), "static", other.JWT(authtest.Claims{"aud": "api", "sub": "bob"})} {
-		harness.CallTool("echo", `{}`).Bearer(token).Send(t, s.MCP).WantStatus(http.StatusOK)
+	for _, token := range []string{tokens.Get("access_token").Str(), "a-static-token", other.JWT(authtest.Claims{"aud": "api", "sub": "bob"})} {
+		harness.CallTool("echo", `{}`).Bearer(token).Send(t, s.MCP).WantAdmitted()
 	}
 	if got := s.up.Calls(wire.MethodCallTool)[0].HTTP.Header; got.Get("X-User") != "alice" || got.Get("Authorization") != "" {
 		t.Errorf("the upstream got %v", got)
@@ -75,8 +75,8 @@ grants: [{scopes: [read]}, {scopes: [admin], to: {claims: {groups: dba}}}]`, top
 			{"dba", "admin read made-up", "admin read"}, {"eng", "admin read", "read"}, {"dba", "", "read"}, {"dba", "offline_access", "read"},
 		} {
 			tokens := s.attempt().with("scope", c.asks).logIn(c.person)
-			s.call(tokens, "echo").WantStatus(http.StatusOK)
-			if got := tokens.Get("scope").Str(); got != c.gets || (s.call(tokens, "drop").Status == http.StatusOK) != strings.Contains(c.gets, "admin") {
+			s.call(tokens, "echo").WantAdmitted()
+			if got := tokens.Get("scope").Str(); got != c.gets || s.call(tokens, "drop").IsAdmitted() != strings.Contains(c.gets, "admin") {
 				t.Errorf("%+v: got %q, or the rule disagrees", c, got)
 			}
 		}
@@ -124,7 +124,7 @@ func TestProcessesThatShareARefreshTokenAllGetTheCurrentTokens(t *testing.T) {
 	if got := s.wantTokens(a.refreshForm(first)); got.Get("refresh_token").Str() != third.Get("refresh_token").Str() {
 		t.Errorf("two generations behind, got %s", got)
 	}
-	s.call(third, "echo").WantStatus(http.StatusOK)
+	s.call(third, "echo").WantAdmitted()
 }
 
 func TestEachRefreshAsksTheProviderAgain(t *testing.T) {
@@ -136,7 +136,7 @@ func TestEachRefreshAsksTheProviderAgain(t *testing.T) {
 		tokens := s.wantTokens(a.refreshForm(a.logIn("alice")))
 		s.provider.SetDown(true)
 		s.wantNoTokens(a.refreshForm(tokens), http.StatusServiceUnavailable, "temporarily_unavailable")
-		s.call(tokens, "echo").WantStatus(http.StatusOK)
+		s.call(tokens, "echo").WantAdmitted()
 		s.provider.SetDown(false)
 		tokens = s.wantTokens(a.refreshForm(tokens))
 		s.provider.Dismiss("alice")
@@ -185,7 +185,7 @@ func TestAClientRevokesItsLoginByEitherToken(t *testing.T) {
 		if others, unknown := revoke(s.attempt(), tokens.Get(kind).Str()), revoke(a, "unknown"); others != http.StatusBadRequest || unknown != http.StatusOK {
 			t.Errorf("another client got %d, and an unknown token %d", others, unknown)
 		}
-		s.call(tokens, "echo").WantStatus(http.StatusOK)
+		s.call(tokens, "echo").WantAdmitted()
 		if status := revoke(a, tokens.Get(kind).Str()); status != http.StatusOK {
 			t.Errorf("revoking the %s gave %d", kind, status)
 		}
@@ -218,7 +218,7 @@ func TestALoginSurvivesAReloadAndARestart(t *testing.T) {
 	http.DefaultClient.CloseIdleConnections()
 	s.Gateway = harness.Start(t, harness.Options{Dir: s.Dir})
 
-	s.call(tokens, "echo").WantStatus(http.StatusOK)
+	s.call(tokens, "echo").WantAdmitted()
 	s.wantTokens(a.refreshForm(tokens))
 	s.wantTokens(a.codeForm(a.read(b.Press(consent, "allow")).Get("code")))
 	for _, name := range []string{"logins.db", "logins.db.key"} {
@@ -238,7 +238,7 @@ func TestWhileTheStoreIsDownTokensWorkAndALoginSaysWhyItCannot(t *testing.T) {
 	if err := os.Rename(path, path+".away"); err != nil || os.Mkdir(path, 0o700) != nil {
 		t.Fatal("the store could not be moved away", err)
 	}
-	s.call(tokens, "echo").WantStatus(http.StatusOK)
+	s.call(tokens, "echo").WantAdmitted()
 	s.wantNoTokens(a.refreshForm(tokens), http.StatusServiceUnavailable, "temporarily_unavailable")
 	if answer := a.answer("bob"); answer.Get("error") != "temporarily_unavailable" || !strings.Contains(answer.Get("error_description"), "store") {
 		t.Errorf("got %v", answer)
@@ -252,7 +252,7 @@ func TestWhileTheStoreIsDownTokensWorkAndALoginSaysWhyItCannot(t *testing.T) {
 func TestAGatewayThatKeepsNoLoginsMakesNoStore(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, "store: state.db\nupstreams: {a: {targets: ["+harness.NewUpstream(t, harness.UpstreamOptions{}).Target+"]}}")
-	harness.CallTool("echo", `{}`).Send(t, g.MCP).WantStatus(http.StatusOK)
+	harness.CallTool("echo", `{}`).Send(t, g.MCP).WantAdmitted()
 	(&harness.Request{Verb: http.MethodGet}).Send(t, g.URL+"/oauth/authorize").WantStatus(http.StatusNotFound)
 	_ = filepath.WalkDir(g.Dir, func(path string, _ fs.DirEntry, _ error) error {
 		if strings.Contains(path, "state.db") {

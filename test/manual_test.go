@@ -38,7 +38,7 @@ func TestEachWholeConfigInTheManualPassesCheck(t *testing.T) {
 				continue
 			}
 			checked++
-			config := regexp.MustCompile(`\$\{file:[^}]*}`).ReplaceAllLiteralString(block[1], "secret")
+			config := regexp.MustCompile(`\$\{file:[^}]*}`).ReplaceAllLiteralString(block[1], "a-secret-from-a-file")
 			if code, _, stderr := harness.Run(t, harness.Options{Args: []string{"check", "--config", harness.ConfigFile}, Config: config}); code != 0 {
 				t.Errorf("%s: %s", page, stderr)
 			}

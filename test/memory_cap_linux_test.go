@@ -103,7 +103,7 @@ func TestAnOverlongLineOfAChildIsRefusedUnderAMemoryCap(t *testing.T) {
 	t.Parallel()
 	const script = `read -r line; printf '{"jsonrpc":"2.0","id":1,"result":"'; head -c 600000000 /dev/zero | tr '\0' x; echo '"}'; read -r line`
 	g := serveCapped(t, fmt.Sprintf("upstreams: {a: {command: sh, args: [-c, %q], era: legacy}}", script))
-	if got := harness.Initialize("{}").Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed"); !strings.Contains(got, "limits.message_bytes") {
+	if got := harness.Initialize("{}").Send(t, g.MCP).WantInBand("upstream_failed"); !strings.Contains(got, "limits.message_bytes") {
 		t.Error(got)
 	}
 }
@@ -111,10 +111,10 @@ func TestAnOverlongLineOfAChildIsRefusedUnderAMemoryCap(t *testing.T) {
 func TestLoadLimitsRefuseUnderAMemoryCap(t *testing.T) {
 	t.Parallel()
 	up := newHeldUpstream(t, "a")
-	g := serveCapped(t, doorConfig(up.Upstream, "limits: {buffered_bytes: 128MiB, in_flight: 500, open_streams: 500}"))
+	g := serveCapped(t, doorConfig(up.Upstream, "refusals: status\nlimits: {buffered_bytes: 128MiB, in_flight: 500, open_streams: 500}"))
 	fill := func(request *harness.Request, fit int, setting string) {
 		for range fit {
-			request.Send(t, g.MCP).WantStatus(http.StatusOK)
+			request.Send(t, g.MCP).WantAdmitted()
 			if wire.Read([]byte(request.Body)).Name == "hold" {
 				harness.Receive(t, "the held call", up.arrived)
 			}

@@ -38,7 +38,7 @@ upstreams:
 			{"broken__echo", "broken", "failed", "the member broken failed"},
 			{"dead__echo", "dead", "failed", "the member dead failed"},
 		} {
-			failure := send(wire.MethodCallTool, harness.ToolParams(c.tool, "{}")).Send(t, g.MCP).Answer().Error
+			failure := harness.Failure(send(wire.MethodCallTool, harness.ToolParams(c.tool, "{}")).Send(t, g.MCP).Answer())
 			if !strings.Contains(failure.Get("message").Str(), c.says) || c.says != "" && failure.Get("data", "member").Str() != c.member {
 				t.Errorf("%s failed with %s", c.tool, failure)
 			}

@@ -132,7 +132,7 @@ func TestMergeSettingsAndAccessRulesGoByTheNameThatClientsSee(t *testing.T) {
 		call := func(name string) *harness.Response {
 			return send(wire.MethodCallTool, harness.ToolParams(name, "{}")).Send(t, g.MCP)
 		}
-		call("fs__read_keys").WantRefusal(http.StatusForbidden, "access_denied")
+		call("fs__read_keys").WantInBand("access_denied")
 		for name, want := range map[string]string{"cat": "files", "read_keys": "other", "fs__write": "", "write": "", "fs__read_file": ""} {
 			if got := harness.Text(call(name).Answer().Result); got != want {
 				t.Errorf("%s ran on %q, want %q", name, got, want)

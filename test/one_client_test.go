@@ -22,7 +22,7 @@ import (
 func statefulServe(t *testing.T, keys, more string) *harness.Gateway {
 	t.Helper()
 	return harness.Serve(t, fmt.Sprintf(`upstreams:
-  local: {command: %q, %s}
+  local: {command: %q, roots: forward, %s}
   all: {merge: [{upstream: local, prefix: ""}]}
 endpoints: {/alone: local, /merged: all}
 %s`, childBinary(t), keys, more))
@@ -181,10 +181,10 @@ func oneShot(t *testing.T, url, token string) (session *harness.Session, stream 
 func TestProcessEndsOnceItsClientHasLeft(t *testing.T) {
 	aloneAndMerged(t, func(t *testing.T, path string) {
 		url := statefulServe(t, "era: legacy", twoBridgeUsers+"sessions: {linger: 200ms}").URL + path
-		streamless := harness.Initialize("{}").Bearer("token-a").Open(t, url)
+		streamless := harness.Initialize("{}").Bearer("the-token-of-a").Open(t, url)
 		quiet := childNumber(t, url, streamless.CallTool("pid", "{}"))
-		listening, _, kept := oneShot(t, url, "token-a")
-		departed, stream, left := oneShot(t, url, "token-a")
+		listening, _, kept := oneShot(t, url, "the-token-of-a")
+		departed, stream, left := oneShot(t, url, "the-token-of-a")
 		stream.Close()
 
 		harness.Eventually(t, "the process to end", func() bool { return childIsGone(left) })
@@ -200,7 +200,7 @@ func TestAbandonedProcessEndsBeforeItsSubjectsNextOneStarts(t *testing.T) {
 		lock := filepath.Join(harness.TempDir(t), "lock")
 		g := statefulServe(t, fmt.Sprintf("args: [-lock, %q], era: legacy", lock), twoBridgeUsers+"sessions: {linger: 1h}")
 		for range 3 {
-			_, stream, _ := oneShot(t, g.URL+path, "token-a")
+			_, stream, _ := oneShot(t, g.URL+path, "the-token-of-a")
 			stream.Close()
 			g.WaitMetric(0, "mcp_gateway_open_streams")
 		}
@@ -213,10 +213,10 @@ func TestAbandonedProcessEndsBeforeItsSubjectsNextOneStarts(t *testing.T) {
 func TestAnotherSubjectsArrivalEndsNothing(t *testing.T) {
 	aloneAndMerged(t, func(t *testing.T, path string) {
 		g := statefulServe(t, "era: legacy", twoBridgeUsers+"sessions: {linger: 1h}")
-		session, stream, pid := oneShot(t, g.URL+path, "token-a")
+		session, stream, pid := oneShot(t, g.URL+path, "the-token-of-a")
 		stream.Close()
 		g.WaitMetric(0, "mcp_gateway_open_streams")
-		oneShot(t, g.URL+path, "token-b")
+		oneShot(t, g.URL+path, "the-token-of-b")
 		if got := childNumber(t, g.URL+path, session.CallTool("pid", "{}")); got != pid {
 			t.Errorf("the session moved from %d to %d", pid, got)
 		}
@@ -243,9 +243,9 @@ func TestShareUserGivesASubjectOneProcessThatFollowsTheCallersRoots(t *testing.T
 func TestShareUserKeepsSubjectsApart(t *testing.T) {
 	t.Parallel()
 	url := statefulServe(t, "era: legacy, share: user", twoBridgeUsers).URL + "/alone"
-	_, _, first := oneShot(t, url, "token-a")
-	_, _, again := oneShot(t, url, "token-a")
-	if _, _, other := oneShot(t, url, "token-b"); first != again || first == other {
+	_, _, first := oneShot(t, url, "the-token-of-a")
+	_, _, again := oneShot(t, url, "the-token-of-a")
+	if _, _, other := oneShot(t, url, "the-token-of-b"); first != again || first == other {
 		t.Errorf("the processes were %d, %d and %d", first, again, other)
 	}
 }

@@ -23,7 +23,11 @@ func wantSettingNamed(t *testing.T, message, setting string) {
 
 func wantOverloaded(t *testing.T, response *harness.Response, setting string) {
 	t.Helper()
-	wantSettingNamed(t, response.WantRefusal(http.StatusServiceUnavailable, "overloaded"), setting)
+	if response.Status == http.StatusOK {
+		wantSettingNamed(t, response.WantInBand("overloaded"), setting)
+	} else { // a GET, or a body that was not read
+		wantSettingNamed(t, response.WantRefusal(http.StatusServiceUnavailable, "overloaded"), setting)
+	}
 	if response.Header.Get("Retry-After") == "" {
 		t.Error("no Retry-After")
 	}
@@ -31,7 +35,7 @@ func wantOverloaded(t *testing.T, response *harness.Response, setting string) {
 
 func waitAdmitted(t *testing.T, request *harness.Request, url string) {
 	t.Helper()
-	harness.Eventually(t, "room for a request", func() bool { return request.Send(t, url).Status == http.StatusOK })
+	harness.Eventually(t, "room for a request", func() bool { return request.Send(t, url).IsAdmitted() })
 }
 
 func TestCallsInFlightAreBounded(t *testing.T) {
@@ -54,7 +58,7 @@ func TestOpenStreamsAreBounded(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, poolOf(harness.NewUpstream(t, harness.UpstreamOptions{}).Target)+"limits: {open_streams: 2}")
 	first := openToolsListen(t, listenForTools(), g.MCP)
-	harness.Initialize("{}").Open(t, g.MCP).Bodiless(http.MethodGet).Send(t, g.MCP).WantStatus(http.StatusOK)
+	harness.Initialize("{}").Open(t, g.MCP).Bodiless(http.MethodGet).Send(t, g.MCP).WantAdmitted()
 	wantOverloaded(t, listenForTools().Send(t, g.MCP), "limits.open_streams")
 	echoThrough(t, g.MCP)
 	first.Close()

@@ -111,7 +111,7 @@ func TestPrivateReplyHeadersStopAtTheGateway(t *testing.T) {
 			return
 		}
 		c.Default()
-	}}, "")
+	}}, "refusals: status")
 	for name, status := range map[string]int{"echo": 200, "stream": 200, "challenge": 502} {
 		got := harness.CallTool(name, "{}").Send(t, g.MCP).WantStatus(status).Header
 		if strings.Contains(fmt.Sprint(got), "private") || status == 200 && got.Get("X-Custom") != "kept" {

@@ -212,7 +212,7 @@ func TestAPinnedServerThatDoesNotListIsNotCalled(t *testing.T) {
 	p := newPinning(t, "upstreams: {sql: "+up.Target+"}")
 	p.run(0)
 	broken.Store(true)
-	text := harness.CallTool("query", "{}").Send(t, p.serve().MCP).WantRefusal(http.StatusBadGateway, "upstream_failed")
+	text := harness.CallTool("query", "{}").Send(t, p.serve().MCP).WantInBand("upstream_failed")
 	if strings.Contains(text, "may have run") || len(up.Calls(wire.MethodCallTool)) > 0 {
 		t.Errorf("the server was called, or the client is told so: %s", text)
 	}

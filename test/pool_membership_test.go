@@ -3,7 +3,6 @@ package test
 import (
 	"crypto/tls"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -29,7 +28,7 @@ func TestWeightZeroDrainsATarget(t *testing.T) {
 		}
 	}
 	b.Close()
-	doorEcho().Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed")
+	doorEcho().Send(t, g.MCP).WantInBand("upstream_failed")
 
 	code, _, stderr := harness.Run(t, harness.Options{Config: harness.Config(config("round_robin", 0, 0))})
 	if code != 1 || !strings.Contains(stderr, "upstreams.p.targets[0].weight: 0 drains a target") {

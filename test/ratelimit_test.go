@@ -1,7 +1,6 @@
 package test
 
 import (
-	"net/http"
 	"strconv"
 	"testing"
 
@@ -12,7 +11,7 @@ func TestRateLimits(t *testing.T) {
 	t.Parallel()
 	up := harness.NewUpstream(t, harness.UpstreamOptions{})
 	config := `
-auth: {tokens: [{subject: alice, token: alice-token}, {subject: bob, token: bob-token}]}
+auth: {tokens: [{subject: alice, token: token-of-alice}, {subject: bob, token: token-of-bob}]}
 upstreams: {a: {targets: ["` + up.Target + `"]}}
 endpoints:
   /mcp:
@@ -26,13 +25,13 @@ endpoints:
 	admitted := 0
 	call := func(tool, subject, address string, admit bool) {
 		t.Helper()
-		response := harness.CallTool(tool, `{}`).Bearer(subject+"-token").With("X-Forwarded-For", address).Send(t, g.MCP)
+		response := harness.CallTool(tool, `{}`).Bearer("token-of-"+subject).With("X-Forwarded-For", address).Send(t, g.MCP)
 		if admit {
 			admitted++
 			response.Result()
 			return
 		}
-		response.WantRefusal(http.StatusTooManyRequests, "rate_limited")
+		response.WantInBand("rate_limited")
 		if wait, _ := strconv.Atoi(response.Header.Get("Retry-After")); wait < 3000 || wait > 3600 {
 			t.Errorf("Retry-After is %d", wait)
 		}

@@ -161,7 +161,7 @@ func TestAReplyThatCannotBeSearchedDoesNotPass(t *testing.T) {
 		g, _ := doorOpen(t, doorScript{wire.MethodCallTool: guardAnswer}, "limits: "+limits+"\nendpoints: {/mcp: {upstream: main, "+redactRules+"}}")
 		shapes := guardShapes(" " + guardKey())
 		for _, arguments := range shapes[2:] {
-			if answer := harness.CallTool("echo", arguments).Send(t, g.MCP).Answer(); !strings.Contains(answer.Error.Get("message").Str(), "limits.") {
+			if answer := harness.CallTool("echo", arguments).Send(t, g.MCP).Answer(); !strings.Contains(harness.Failure(answer).Get("message").Str(), "limits.") {
 				t.Errorf("with %s, got %.200s", limits, answer.Raw)
 			}
 		}

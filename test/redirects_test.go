@@ -94,7 +94,7 @@ func TestOtherRedirectsAreRefused(t *testing.T) {
 	}{{307, other.Target, 1}, {308, strings.TrimPrefix(other.Target, "http:"), 1}, {302, "/mcp/", 1}, {307, "/mcp", 6}} {
 		s := newRedirector(t, nil, tc.status, func(*http.Request) string { return tc.location })
 		g := harness.Serve(t, fmt.Sprintf("upstreams: {a: {targets: [%q], era: legacy, health: {interval: 0s}}}", s.URL+"/mcp"))
-		text := harness.Initialize("{}").Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed")
+		text := harness.Initialize("{}").Send(t, g.MCP).WantInBand("upstream_failed")
 		if !strings.Contains(text, "name the final URL") || s.redirects.Load() != tc.redirects || len(other.Calls("initialize")) > 0 {
 			t.Errorf("%v: %q after %d redirects", tc, text, s.redirects.Load())
 		}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"testing"
 
 	"mcp-gateway/internal/wire"
@@ -20,8 +19,7 @@ const inBandRules = `
     rate_limits: [{match: {name: limited}, limit: 1, window: 1h}]`
 
 const inBandConfig = `
-refusals: in_band
-auth: {tokens: [{subject: ann, token: ann-1}]}
+auth: {tokens: [{subject: ann, token: ann-token-1}]}
 endpoints:
   /mcp:` + inBandRules + `
   /status:
@@ -48,14 +46,14 @@ func TestInBandRefusalsHaveStatus200AndTheSameLog(t *testing.T) {
 	t.Parallel()
 	g, _ := doorOpen(t, doorScript{"tools/call": failByName, "prompts/get": failByName}, inBandConfig)
 	for _, path := range []string{"/mcp", "/status"} {
-		harness.CallTool("limited", "{}").Bearer("ann-1").Send(t, g.URL+path).Result()
+		harness.CallTool("limited", "{}").Bearer("ann-token-1").Send(t, g.URL+path).Result()
 	}
 	for name, status := range map[string]int{"denied": 403, "limited": 429, "broken": 502, "midway": 200, "401": 502, "403": 403, "429": 429, "500": 500} {
 		for _, method := range []string{wire.MethodCallTool, wire.MethodGetPrompt} {
 			for era, request := range map[string]*harness.Request{
 				"modern": harness.Modern(method, harness.ToolParams(name, "{}")), "legacy": harness.Legacy(method, harness.ToolParams(name, "{}")),
 			} {
-				want := request.Bearer("ann-1").Send(t, g.URL+"/status").WantStatus(status).Answer().Error
+				want := request.Bearer("ann-token-1").Send(t, g.URL+"/status").WantStatus(status).Answer().Error
 				answer := request.Send(t, g.MCP).WantStatus(http.StatusOK).Answer()
 				got := answer.Error
 				if method == wire.MethodCallTool {
@@ -90,7 +88,7 @@ func TestInBandRefusalsHaveStatus200AndTheSameLog(t *testing.T) {
 func TestInBandKeepsTheStatusThatAClientActsOn(t *testing.T) {
 	t.Parallel()
 	g, _ := doorOpen(t, doorScript{"tools/call": failByName}, inBandConfig)
-	send := func(r *harness.Request) *harness.Response { return r.Bearer("ann-1").Send(t, g.MCP) }
+	send := func(r *harness.Request) *harness.Response { return r.Bearer("ann-token-1").Send(t, g.MCP) }
 	doorEcho().Send(t, g.MCP).WantRefusal(401, "missing_token")
 	send(harness.CallTool("scoped", "{}")).WantRefusal(403, "insufficient_scope")
 	send(harness.Legacy("tools/list", "").With("Mcp-Session-Id", "s")).WantRefusal(404, "unknown_session")
@@ -115,35 +113,13 @@ endpoints: {/mcp: {upstream: all, access: [{match: {name: denied}, action: deny}
 		"bad__403": "", "bad__429": "", "bad__500": "", "bad__503": "",
 	} {
 		response := session.CallTool(name, "{}").Send(t, g.MCP)
-		if text := response.WantRefusal(http.StatusOK, reason); text == "" || string(response.Answer().ID) != "1" {
+		if text := response.WantInBand(reason); text == "" || string(response.Answer().ID) != "1" {
 			t.Errorf("%s: got %s", name, response.Answer().Raw)
 		}
 	}
 	if got := session.CallTool("good__echo", "{}").Send(t, g.MCP).Text(); got != "good" {
 		t.Errorf("got %q", got)
 	}
-	session.CallTool("denied", "{}").Send(t, g.MCP).WantRefusal(403, "access_denied")
-	harness.CallTool("dead__echo", "{}").Send(t, g.MCP).WantRefusal(502, "upstream_failed")
-}
-
-func TestOnlyCheckSuggestsInBandRefusals(t *testing.T) {
-	t.Parallel()
-	const rules, limits = "access: [{action: allow}]", "rate_limits: [{limit: 1, window: 1s}]"
-	for settings, want := range map[string]bool{
-		"endpoints: {/mcp: main}":                                               false,
-		"endpoints: {/mcp: {upstream: main, " + rules + "}}":                    true,
-		"endpoints: {/mcp: {upstream: main, " + limits + "}}":                   true,
-		"endpoints: {/mcp: {upstream: main, refusals: status, " + rules + "}}":  false,
-		"refusals: in_band\nendpoints: {/mcp: {upstream: main, " + rules + "}}": false,
-	} {
-		code, stdout, stderr := harness.Run(t, harness.Options{
-			Args: []string{"check", "--config", harness.ConfigFile}, Config: "upstreams: {main: 'http://127.0.0.1:1/mcp'}\n" + settings,
-		})
-		if code != 0 || strings.Contains(stdout, "refusals: in_band") != want {
-			t.Errorf("%s: exit code %d:\n%s%s", settings, code, stdout, stderr)
-		}
-	}
-	if g, _ := doorOpen(t, nil, "endpoints: {/mcp: {upstream: main, "+rules+"}}"); strings.Contains(g.Stderr(), "in_band") {
-		t.Error(g.Stderr())
-	}
+	session.CallTool("denied", "{}").Send(t, g.MCP).WantInBand("access_denied")
+	harness.CallTool("dead__echo", "{}").Send(t, g.MCP).WantInBand("upstream_failed")
 }

@@ -97,7 +97,7 @@ func doorRefusals() map[string]doorRefusal {
 // The upstream accepts anything, so each refusal is the gateway's own.
 func TestRefusalsNeverReachTheUpstream(t *testing.T) {
 	t.Parallel()
-	g, up := doorOpen(t, nil, "limits: {request_bytes: 4KiB}")
+	g, up := doorOpen(t, nil, "refusals: status\nlimits: {request_bytes: 4KiB}")
 	counts := map[string]int{}
 	for name, c := range doorRefusals() {
 		counts[c.reason]++

@@ -72,11 +72,11 @@ func TestReleasedConfigWorks(t *testing.T) {
 	call := func(tool, token string) *harness.Response {
 		return harness.CallTool(tool, "{}").Bearer(token).Send(t, g.URL+"/routed")
 	}
-	call("drop-all", "ann-secret").WantStatus(http.StatusForbidden)
+	call("drop-all", "ann-secret").WantInBand("access_denied")
 	call("echo", "bob-secret").WantStatus(http.StatusForbidden)
 	call("echo", "ops-secret").WantStatus(http.StatusUnauthorized)
 	call("scarce", "ann-secret").Result()
-	call("scarce", "ann-secret").WantStatus(http.StatusTooManyRequests)
+	call("scarce", "ann-secret").WantInBand("rate_limited")
 }
 
 func TestReleasedIDsStillOpen(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 func TestAReloadOpensNoAddressThatTheFileGaveUp(t *testing.T) {
 	t.Parallel()
-	g, up := doorOpen(t, nil, "auth: {tokens: [{subject: a, token: b}]}")
+	g, up := doorOpen(t, nil, "auth: {tokens: [{subject: a, token: a-static-token}]}")
 	harness.WriteFile(t, filepath.Join(g.Dir, harness.ConfigFile), harness.Config(doorConfig(up, "listen: unix:private.sock\nauth: {anonymous: true}")))
 	if got := g.WaitLog("reload failed").Get("error").Str(); !strings.Contains(got, "until it restarts") {
 		t.Error(got)

@@ -14,7 +14,7 @@ import (
 func TestAReloadAnnouncesTheListsThatChangedForEachCaller(t *testing.T) {
 	t.Parallel()
 	const base = `
-auth: {tokens: [{subject: ann, token: ann-1, scopes: [a]}, {subject: bob, token: bob-1}]}
+auth: {tokens: [{subject: ann, token: ann-token-1, scopes: [a]}, {subject: bob, token: bob-token-1}]}
 upstreams: {main: {targets: [ONE], timeout: 1m}, other: {targets: [TWO]}}
 endpoints: {/mcp: {upstream: main, routes: [{match: {method: x}, upstream: other}], access: [{match: {name: nothing}, action: deny}, {action: allow}]}}`
 	const all = "prompts resources tools"
@@ -37,9 +37,9 @@ endpoints: {/mcp: {upstream: main, routes: [{match: {method: x}, upstream: other
 			listen := func(token, filter string) *harness.Response {
 				return openToolsListen(t, harness.Modern(wire.MethodListen, `{"notifications":`+filter+`}`).ID(`"mine"`).Bearer(token), g.MCP)
 			}
-			want := map[*harness.Response]string{listen("ann-1", `{"resourceSubscriptions":["a:1"]}`): ""}
+			want := map[*harness.Response]string{listen("ann-token-1", `{"resourceSubscriptions":["a:1"]}`): ""}
 			tags := map[*harness.Response]string{}
-			for token, lists := range map[string]string{"ann-1": c.ann, "bob-1": c.bob} {
+			for token, lists := range map[string]string{"ann-token-1": c.ann, "bob-token-1": c.bob} {
 				stream := listen(token, `{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true}`)
 				want[stream], tags[stream] = lists, `"mine"`
 				want[harness.Initialize("{}").Bearer(token).Open(t, g.MCP).Bodiless(http.MethodGet).Send(t, g.MCP).WantStatus(http.StatusOK)] = lists

@@ -86,7 +86,7 @@ endpoints: {/mcp: {upstream: pool, rate_limits: [{match: {method: tools/call}, l
 	if g.Metric(healthyGauge) != 1 {
 		t.Errorf("the dead target's ejection was forgotten:\n%s", g.Metrics())
 	}
-	harness.CallTool("echo", "{}").Send(t, g.MCP).WantRefusal(http.StatusTooManyRequests, "rate_limited")
+	harness.CallTool("echo", "{}").Send(t, g.MCP).WantInBand("rate_limited")
 	g.WaitMetric(3, "mcp_gateway_requests_total", "outcome", "ok")
 }
 

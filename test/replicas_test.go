@@ -36,7 +36,7 @@ endpoints: {/alone: local, /merged: all}`, childBinary(t)), linked)
 func TestSessionIsServedByItsOwnReplicaUntilThatIsGone(t *testing.T) {
 	aloneAndMerged(t, func(t *testing.T, path string) {
 		home, other := statefulReplicas(t, true)
-		session := harness.Initialize("{}").Bearer("token-a").Open(t, home.URL+path)
+		session := harness.Initialize("{}").Bearer("the-token-of-a").Open(t, home.URL+path)
 		stream := session.Bodiless(http.MethodGet).Send(t, other.URL+path).WantStatus(http.StatusOK)
 		pid := childNumber(t, home.URL+path, session.CallTool("pid", "{}"))
 		if got := childNumber(t, other.URL+path, session.CallTool("pid", "{}").With("X-Forwarded-For", "192.0.2.7")); got != pid {
@@ -47,7 +47,7 @@ func TestSessionIsServedByItsOwnReplicaUntilThatIsGone(t *testing.T) {
 		if m := stream.Next(); m.Method != wire.NotifyToolsChanged {
 			t.Errorf("the relayed stream gave %s", m.Raw)
 		}
-		session.CallTool("pid", "{}").Bearer("token-b").Send(t, other.URL+path).WantRefusal(http.StatusNotFound, "unknown_session")
+		session.CallTool("pid", "{}").Bearer("the-token-of-b").Send(t, other.URL+path).WantRefusal(http.StatusNotFound, "unknown_session")
 		if logged := other.Logs("request", "subject", "a"); logged != nil || other.Logs("child started") != nil {
 			t.Errorf("the other replica did more than relay: %s", logged)
 		}
@@ -62,10 +62,10 @@ func TestSessionIsServedByItsOwnReplicaUntilThatIsGone(t *testing.T) {
 func sendAfterHomeEnded(t *testing.T, request *harness.Request, url string) *harness.Response {
 	t.Helper()
 	response := request.Send(t, url)
-	if response.Status != http.StatusBadGateway {
+	if harness.Failure(response.Answer()).Get("data", "reason").Str() != "upstream_failed" {
 		return response
 	}
-	if text := response.WantRefusal(http.StatusBadGateway, "upstream_failed"); !strings.Contains(text, "failed before it answered") {
+	if text := response.WantInBand("upstream_failed"); !strings.Contains(text, "failed before it answered") {
 		t.Errorf("the call is told %q", text)
 	}
 	return request.Send(t, url)
@@ -75,7 +75,7 @@ func TestWithoutReplicaURLASessionNeverRunsInAFreshState(t *testing.T) {
 	aloneAndMerged(t, func(t *testing.T, path string) {
 		home, other := statefulReplicas(t, false)
 		for _, method := range []string{wire.MethodCallTool, wire.MethodListTools} {
-			session := harness.Initialize("{}").Bearer("token-a").Open(t, home.URL+path)
+			session := harness.Initialize("{}").Bearer("the-token-of-a").Open(t, home.URL+path)
 			text := session.Request(method, `{"name":"pid"}`).Send(t, other.URL+path).WantRefusal(http.StatusNotFound, "unknown_session")
 			if !strings.Contains(text, "replica.url") {
 				t.Errorf("%s is told %q", method, text)
@@ -99,5 +99,5 @@ endpoints: {/mcp: all}`, up.Target), true)
 	}
 	retry, _ = parkCall(t, home.MCP)
 	home.Kill()
-	sendAfterHomeEnded(t, retry("echo", `{"x":1,"y":2}`), other.MCP).WantRefusal(http.StatusBadRequest, "invalid_request_state")
+	sendAfterHomeEnded(t, retry("echo", `{"x":1,"y":2}`), other.MCP).WantInBand("invalid_request_state")
 }

@@ -75,7 +75,7 @@ func TestRouteRefusesAnArgumentThatItCannotRead(t *testing.T) {
 		`{"db":{"pinned":[true]}}`: "invalid_params", `{"db":{"Pinned":true}}`: "ambiguous_keys",
 		`{"region":["uk"]}`: "invalid_params", `{"region":"us","Region":"uk"}`: "ambiguous_keys",
 	} {
-		harness.Legacy("tools/call", harness.ToolParams("sql", arguments)).Send(t, g.MCP).WantRefusal(400, reason)
+		harness.Legacy("tools/call", harness.ToolParams("sql", arguments)).Send(t, g.MCP).WantInBand(reason)
 	}
 	doorWantUntouched(t, us, eu)
 }

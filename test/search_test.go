@@ -169,7 +169,7 @@ endpoints:
 	}
 	c.call("call_tool", innerCall("insert", "{}"))
 	c.found("rows")
-	c.send(wire.MethodCallTool, harness.ToolParams("call_tool", innerCall("insert", "{}"))).WantRefusal(http.StatusTooManyRequests, "rate_limited")
+	c.send(wire.MethodCallTool, harness.ToolParams("call_tool", innerCall("insert", "{}"))).WantInBand("rate_limited")
 }
 
 // answerEachQuestion makes a call, and accepts whatever it is asked in either era. It returns all that it was sent, and the result.

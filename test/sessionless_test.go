@@ -65,14 +65,14 @@ func TestTheGoClientPollsAPoolThatGivesNoSessionID(t *testing.T) {
 func TestAStreamWithNoSessionResumesForItsOwnerAloneAndIsFiltered(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, fmt.Sprintf(`
-auth: {tokens: [{subject: ann, token: ann-1}, {subject: bob, token: bob-1}]}
+auth: {tokens: [{subject: ann, token: ann-token-1}, {subject: bob, token: bob-token-1}]}
 upstreams: {main: [%q, %q], spare: [%[1]q]}
 endpoints:
   /mcp: {upstream: main, access: &rules [{match: {name: hidden}, action: deny}, {action: allow}]}
   /routed: {upstream: main, access: *rules, routes: [{match: {name: x}, upstream: spare}]}
 `, pollingServer(t, "north").Target, pollingServer(t, "south").Target))
 	for _, url := range []string{g.MCP, g.URL + "/routed"} {
-		ann, bob := harness.Initialize("{}").Bearer("ann-1").Open(t, url), harness.Initialize("{}").Bearer("bob-1").Open(t, url)
+		ann, bob := harness.Initialize("{}").Bearer("ann-token-1").Open(t, url), harness.Initialize("{}").Bearer("bob-token-1").Open(t, url)
 		resume := func(s *harness.Session, id string) *harness.Response {
 			return s.Bodiless(http.MethodGet).With("Last-Event-ID", id).Send(t, url)
 		}
@@ -125,13 +125,13 @@ func TestAQuestionWithNoSessionSuspendsOnlyItsOwnTimeout(t *testing.T) {
 	asking := session.CallTool("ask", "{}").Send(t, g.MCP)
 	asking.Next()
 	for range 3 {
-		session.CallTool("silent", "{}").Send(t, g.MCP).WantRefusal(http.StatusGatewayTimeout, "upstream_timeout")
+		session.CallTool("silent", "{}").Send(t, g.MCP).WantInBand("upstream_timeout")
 	}
 	if lines := g.Logs("request", "name", "ask"); lines != nil {
 		t.Fatalf("the call that waits for its client has ended: %s", lines[0])
 	}
 	session.Post(`{"jsonrpc":"2.0","id":0,"result":{}}`).Send(t, g.MCP).WantStatus(http.StatusAccepted)
-	asking.WantRefusal(http.StatusOK, "upstream_timeout")
+	asking.WantInBand("upstream_timeout")
 }
 
 func childBinary(t *testing.T) string { return harness.Build(t, "./test/testdata/localserver") }

@@ -11,7 +11,7 @@ import (
 
 const doorReplica = `
 seal_keys: [%s]
-auth: {tokens: [{subject: ann, token: ann-1}, {subject: ann, token: ann-2}, {subject: bob, token: bob-1}]}
+auth: {tokens: [{subject: ann, token: ann-token-1}, {subject: ann, token: ann-token-2}, {subject: bob, token: bob-token-1}]}
 upstreams: {main: {targets: [%q, %q], era: legacy, health: {interval: 0s}}}
 `
 
@@ -28,13 +28,13 @@ func TestSessionReachesItsTargetThroughAnyReplica(t *testing.T) {
 
 	owners := map[string]bool{}
 	for range 2 {
-		owners[harness.Initialize("{}").Bearer("ann-1").Send(t, first.MCP).Result().Get("serverInfo", "name").Str()] = true
+		owners[harness.Initialize("{}").Bearer("ann-token-1").Send(t, first.MCP).Result().Get("serverInfo", "name").Str()] = true
 	}
 	if len(owners) != 2 {
 		t.Errorf("two sessions in a row went to %v", owners)
 	}
 	for range 2 {
-		session := harness.Initialize("{}").Bearer("ann-1").Open(t, first.MCP)
+		session := harness.Initialize("{}").Bearer("ann-token-1").Open(t, first.MCP)
 		name := session.Result.Get("serverInfo", "name").Str()
 		owner := targets[name]
 		id := doorLast(t, owner, "notifications/initialized").HTTP.Header.Get("Mcp-Session-Id")
@@ -47,7 +47,7 @@ func TestSessionReachesItsTargetThroughAnyReplica(t *testing.T) {
 			"GET":        session.Bodiless("GET").With("Last-Event-ID", "7"),
 			"DELETE":     session.Bodiless("DELETE"),
 		} {
-			response := request.Bearer("ann-2").Send(t, second.MCP)
+			response := request.Bearer("ann-token-2").Send(t, second.MCP)
 			response.Close()
 			got := doorLast(t, owner, key).HTTP.Header
 			if response.Status >= 300 || got.Get("Mcp-Session-Id") != id || got.Get("Last-Event-ID") != request.Header.Get("Last-Event-ID") {
@@ -62,16 +62,16 @@ func TestSessionOpensOnlyForItsOwnerEndpointAndKey(t *testing.T) {
 	up, other := harness.NewUpstream(t, harness.UpstreamOptions{}), harness.NewUpstream(t, harness.UpstreamOptions{})
 	g := harness.Serve(t, fmt.Sprintf(doorReplica, doorKey, up.Target, other.Target))
 	stranger := harness.Serve(t, fmt.Sprintf(doorReplica, doorNewKey, up.Target, other.Target))
-	session := harness.Initialize("{}").Bearer("ann-1").Open(t, g.MCP)
+	session := harness.Initialize("{}").Bearer("ann-token-1").Open(t, g.MCP)
 	call := func() *harness.Request { return session.CallTool("echo", "{}") }
 	for name, response := range map[string]*harness.Response{
-		"another subject":  call().Bearer("bob-1").Send(t, g.MCP),
+		"another subject":  call().Bearer("bob-token-1").Send(t, g.MCP),
 		"another endpoint": call().Send(t, g.URL+"/main/mcp"),
 		"another key":      call().Send(t, stranger.MCP),
 		"a changed id":     call().With("Mcp-Session-Id", session.ID[:40]+"AAAAAAAA"+session.ID[48:]).Send(t, g.MCP),
 		"two ids":          call().With("Mcp-Session-Id", session.ID, session.ID).Send(t, g.MCP),
-		"another's GET":    session.Bodiless("GET").Bearer("bob-1").Send(t, g.MCP),
-		"another's DELETE": session.Bodiless("DELETE").Bearer("bob-1").Send(t, g.MCP),
+		"another's GET":    session.Bodiless("GET").Bearer("bob-token-1").Send(t, g.MCP),
+		"another's DELETE": session.Bodiless("DELETE").Bearer("bob-token-1").Send(t, g.MCP),
 	} {
 		if response.WantRefusal(404, "unknown_session"); response.Answer().ID != nil || response.Header["Www-Authenticate"] != nil {
 			t.Errorf("%s: want no id and no challenge, got %s with %v", name, response.Answer().Raw, response.Header)
@@ -87,8 +87,8 @@ func TestSessionOpensOnlyForItsOwnerEndpointAndKey(t *testing.T) {
 
 func TestSessionThatTheServerEndedIs404(t *testing.T) {
 	t.Parallel()
-	g := harness.Serve(t, fmt.Sprintf("auth: {tokens: [{subject: ann, token: ann-1}]}\nupstreams: {a: {targets: [%q]}}", harness.Everything(t, "legacy").Target))
-	session := harness.Initialize("{}").Bearer("ann-1").Open(t, g.MCP)
+	g := harness.Serve(t, fmt.Sprintf("auth: {tokens: [{subject: ann, token: ann-token-1}]}\nupstreams: {a: {targets: [%q]}}", harness.Everything(t, "legacy").Target))
+	session := harness.Initialize("{}").Bearer("ann-token-1").Open(t, g.MCP)
 	session.CallTool("test_simple_text", "{}").Send(t, g.MCP).Result()
 	session.Bodiless("DELETE").Send(t, g.MCP).WantStatus(http.StatusNoContent)
 	response := session.CallTool("test_simple_text", "{}").Send(t, g.MCP)
@@ -109,7 +109,7 @@ func TestResumableLegacyStreamEndsWithoutAnError(t *testing.T) {
 		},
 	}, "")
 	session := harness.Initialize("{}").Open(t, g.MCP)
-	session.CallTool("lost", "{}").Send(t, g.MCP).WantRefusal(200, "upstream_failed")
+	session.CallTool("lost", "{}").Send(t, g.MCP).WantInBand("upstream_failed")
 	response := session.CallTool("resumable", "{}").Send(t, g.MCP)
 	if len(response.Rest()) > 0 || !strings.Contains(response.Body(), "id: 7\nretry: 10\n") {
 		t.Errorf("got %q", response.Body())

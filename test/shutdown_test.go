@@ -17,12 +17,12 @@ func adminGet(t *testing.T, g *harness.Gateway, path string) *harness.Response {
 func TestReadinessFailsWhileTheGatewayStillServes(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, poolOf(harness.NewUpstream(t, harness.UpstreamOptions{}).Target)+"shutdown_delay: 1h")
-	adminGet(t, g, "/readyz").WantStatus(http.StatusOK)
+	adminGet(t, g, "/readyz").WantAdmitted()
 	g.Signal(syscall.SIGTERM)
 	g.WaitLog("shutting down")
 
 	adminGet(t, g, "/readyz").WantStatus(http.StatusServiceUnavailable)
-	adminGet(t, g, "/healthz").WantStatus(http.StatusOK)
+	adminGet(t, g, "/healthz").WantAdmitted()
 	echoThrough(t, g.MCP)
 	for path, want := range map[string]int{"/healthz": 0, "/readyz": 1} {
 		if code, _, stderr := harness.Run(t, harness.Options{Args: []string{"health", g.AdminURL + path}}); code != want {
@@ -65,7 +65,7 @@ func TestACallThatOutlastsTheShutdownTimeoutIsTold(t *testing.T) {
 	g := harness.Serve(t, poolOf(up.Target)+"shutdown_timeout: 100ms")
 	call := up.hold(t, g.MCP, "{}")
 	g.Signal(syscall.SIGTERM)
-	wantSettingNamed(t, call.WantRefusal(http.StatusOK, "shutting_down"), "shutdown_timeout")
+	wantSettingNamed(t, call.WantInBand("shutting_down"), "shutdown_timeout")
 	if code := g.Wait(); code != 0 {
 		t.Errorf("exit code %d", code)
 	}

@@ -167,10 +167,9 @@ func TestSSESessionEndsWithItsStream(t *testing.T) {
 		<-old.waiting
 		old.CloseClientConnections()
 	}()
-	dropped.CallTool("wait", "{}").Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed")
+	dropped.CallTool("wait", "{}").Send(t, g.MCP).WantInBand("upstream_failed")
 	harness.Eventually(t, "a new session for the modern client", func() bool {
-		status, _, _ := harness.CallTool("count", "{}").Exchange(t.Context(), g.MCP)
-		return status == http.StatusOK
+		return harness.CallTool("count", "{}").Succeeds(t.Context(), g.MCP)
 	})
 	dropped.CallTool("count", "{}").Send(t, g.MCP).WantRefusal(http.StatusNotFound, "unknown_session")
 }
@@ -186,7 +185,7 @@ func TestIdleSSESessionEnds(t *testing.T) {
 func TestSSEServersRefusalOfAPostReachesItsCaller(t *testing.T) {
 	t.Parallel()
 	old := newSSEServer(t, nil)
-	g := serveSSE(t, old.URL, "")
+	g := serveSSE(t, old.URL, "refusals: status")
 	session := harness.Initialize("{}").Open(t, g.MCP)
 	old.postStatus.Store(http.StatusTooManyRequests)
 	if answer := session.CallTool("count", "{}").ID(`"mine"`).Send(t, g.MCP).WantStatus(http.StatusTooManyRequests).Answer(); answer.ID.Str() != "mine" {
@@ -210,7 +209,7 @@ func TestSSEEndpointMustBeOnTheSameOrigin(t *testing.T) {
 		"may not speak HTTP+SSE": func(c *harness.Call) { c.W.WriteHeader(http.StatusMethodNotAllowed) },
 	} {
 		g := serveSSE(t, harness.NewUpstream(t, harness.UpstreamOptions{On: eraHandlers{"GET": get}}).Target, "")
-		if got := harness.Initialize("{}").Send(t, g.MCP).WantRefusal(http.StatusBadGateway, "upstream_failed"); !strings.Contains(got, want) {
+		if got := harness.Initialize("{}").Send(t, g.MCP).WantInBand("upstream_failed"); !strings.Contains(got, want) {
 			t.Errorf("want %q in %q", want, got)
 		}
 	}

@@ -123,7 +123,7 @@ func TestAFullLogCanRefuseCallsSoThatNoneRunsUnlogged(t *testing.T) {
 	for range stalledCalls {
 		status(doorEcho())
 	}
-	if got := doorEcho().Send(t, g.MCP).WantRefusal(http.StatusServiceUnavailable, "overloaded"); !strings.Contains(got, "log.on_full") {
+	if got := doorEcho().Send(t, g.MCP).WantInBand("overloaded"); !strings.Contains(got, "log.on_full") {
 		t.Error(got)
 	}
 	getFromAdmin(t, g, "/readyz").WantStatus(http.StatusServiceUnavailable)

@@ -160,7 +160,7 @@ func TestUpstreamThatDiesLeavesAnErrorAndNoHalfEvent(t *testing.T) {
 	}}, "")
 	for _, name := range []string{"abort", "end"} {
 		response := harness.CallTool(name, "{}").ID("9007199254740993").Send(t, g.MCP)
-		response.WantRefusal(200, "upstream_failed")
+		response.WantInBand("upstream_failed")
 		if string(response.Answer().ID) != "9007199254740993" || strings.Contains(response.Body(), "half") {
 			t.Errorf("%s: got %q", name, response.Body())
 		}
@@ -219,7 +219,7 @@ func TestLargeEventArrivesWholeUpToTheLimit(t *testing.T) {
 	if got := harness.CallTool("echo", `{"mib":2}`).Send(t, g.MCP).Text(); len(got) != 2<<20 {
 		t.Errorf("got %d bytes", len(got))
 	}
-	if text := harness.CallTool("echo", `{"mib":3}`).Send(t, g.MCP).WantRefusal(200, "upstream_failed"); !strings.Contains(text, "limits.message_bytes") {
+	if text := harness.CallTool("echo", `{"mib":3}`).Send(t, g.MCP).WantInBand("upstream_failed"); !strings.Contains(text, "limits.message_bytes") {
 		t.Errorf("got %q", text)
 	}
 }

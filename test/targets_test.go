@@ -29,7 +29,7 @@ func TestUnreachableUpstreamKeepsItsAddressFromTheClient(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, fmt.Sprintf("upstreams: {main: {targets: [%q]}}", harness.DeadTarget(t)))
 	response := doorEcho().ID(`"x"`).Send(t, g.MCP)
-	if text := response.WantRefusal(502, "upstream_failed"); strings.Contains(text, "dead.sock") || response.Answer().ID.Str() != "x" {
+	if text := response.WantInBand("upstream_failed"); strings.Contains(text, "dead.sock") || response.Answer().ID.Str() != "x" {
 		t.Errorf("got %s", response.Answer().Raw)
 	}
 	if line := g.WaitLog("request", "reason", "upstream_failed"); !strings.Contains(line.Get("error").Str(), "dead.sock") {
@@ -77,7 +77,7 @@ upstreams:
   anonymous: {targets: [%[1]q], tls: {ca_file: ca.pem}}`, up.Target)),
 	})
 	for _, name := range []string{"untrusted", "misnamed", "anonymous"} {
-		doorEcho().Send(t, g.URL+"/"+name+"/mcp").WantRefusal(502, "upstream_failed")
+		doorEcho().Send(t, g.URL+"/"+name+"/mcp").WantInBand("upstream_failed")
 	}
 	doorWantUntouched(t, up)
 
@@ -94,7 +94,7 @@ func TestRedirectIsNeitherFollowedNorPassedOn(t *testing.T) {
 		http.Redirect(c.W, c.HTTP, other.Target, http.StatusTemporaryRedirect)
 	}}, "")
 	response := doorEcho().Send(t, g.MCP)
-	if response.WantRefusal(502, "upstream_failed"); strings.Contains(fmt.Sprint(response.Header)+response.Body(), other.Target) {
+	if response.WantInBand("upstream_failed"); strings.Contains(fmt.Sprint(response.Header)+response.Body(), other.Target) {
 		t.Errorf("the Location escaped: %v %s", response.Header, response.Body())
 	}
 	doorWantUntouched(t, other)

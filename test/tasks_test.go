@@ -87,9 +87,9 @@ func TestTaskIsItsOwnersAlone(t *testing.T) {
 	legacy := harness.Initialize(tasksCapability).Bearer(cacheBob).Open(t, g.MCP)
 
 	for _, method := range []string{wire.MethodGetTask, wire.MethodUpdateTask, wire.MethodCancelTask} {
-		tasksRequest(method, sealed).Send(t, g.URL+"/other").WantRefusal(http.StatusBadRequest, "unknown_task")
+		tasksRequest(method, sealed).Send(t, g.URL+"/other").WantInBand("unknown_task")
 		for _, params := range []string{sealed, raw} {
-			tasksRequest(method, params).Bearer(cacheBob).Send(t, g.MCP).WantRefusal(http.StatusBadRequest, "unknown_task")
+			tasksRequest(method, params).Bearer(cacheBob).Send(t, g.MCP).WantInBand("unknown_task")
 			if answer := harness.Modern(method, params).Bearer(cacheBob).Send(t, g.MCP).Answer(); answer.ErrorCode() != wire.CodeMissingCapability {
 				t.Errorf("without the extension, %s gave %s", method, answer.Raw)
 			}

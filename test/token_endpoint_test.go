@@ -32,7 +32,7 @@ func TestRefusedExchangeIs403HoweverTheEndpointTakesTheSecret(t *testing.T) {
 		for _, user := range []string{"mallory", "trudy"} {
 			unwanted := oauthToken(issuer, user, "")
 			issuer.Revoke(unwanted)
-			harness.CallTool("echo", "{}").Bearer(unwanted).Send(t, g.MCP).WantRefusal(http.StatusForbidden, "access_denied")
+			harness.CallTool("echo", "{}").Bearer(unwanted).Send(t, g.MCP).WantInBand("access_denied")
 			harness.CallTool("echo", "{}").Bearer(oauthToken(issuer, "alice", "")).Send(t, g.MCP).Result()
 		}
 		if g.Stop(); len(g.Logs("target ejected")) > 0 {
@@ -59,8 +59,8 @@ func TestNoCredentialFailureEjectsATarget(t *testing.T) {
 			t.Cleanup(func() { _ = endpoint.Config.Close() })
 			g := harness.Serve(t, tokenEndpointConfig(issuer, up, endpoint.URL, "client_credentials", "health: {failures: 1, interval: 5ms, timeout: 20ms}, timeout: 100ms"))
 			harness.Eventually(t, "a probe to ask for a token", asked.Load)
-			if status := harness.CallTool("echo", "{}").Bearer(oauthToken(issuer, "alice", "")).Send(t, g.MCP).Status; status < 500 {
-				t.Errorf("got %d", status)
+			if answer := harness.CallTool("echo", "{}").Bearer(oauthToken(issuer, "alice", "")).Send(t, g.MCP).Answer(); harness.Failure(answer).Get("code").Int() > -31500 {
+				t.Errorf("got %s", answer.Raw)
 			}
 			if g.Stop(); len(g.Logs("target ejected")) > 0 {
 				t.Errorf("the target was ejected:\n%s", g.Stderr())

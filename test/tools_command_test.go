@@ -70,7 +70,7 @@ func TestToolsAndCallWorkOnAnyURL(t *testing.T) {
 func TestCallSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	up := commandServer(t, "modern")
-	g := harness.Serve(t, "auth: {tokens: [{subject: ci, token: a-token}]}\nupstreams: {a: "+up.Target+"}")
+	g := harness.Serve(t, "auth: {tokens: [{subject: ci, token: a-static-token}]}\nupstreams: {a: "+up.Target+"}")
 	for _, c := range []struct {
 		args string
 		code int
@@ -83,7 +83,7 @@ func TestCallSaysWhatIsWrong(t *testing.T) {
 		{"query --header Authorization:wrong --url " + g.MCP, 1, "401"},
 		{"query zip=1 --token-file token --url " + g.MCP, 0, `{"zip":"1"}`},
 	} {
-		code, stdout, stderr := harness.Run(t, harness.Options{Args: strings.Fields("call " + c.args), Files: map[string]string{"token": "a-token\n"}})
+		code, stdout, stderr := harness.Run(t, harness.Options{Args: strings.Fields("call " + c.args), Files: map[string]string{"token": "a-static-token\n"}})
 		if code != c.code || !strings.Contains(stdout+stderr, c.want) {
 			t.Errorf("call %s exited with %d: %s%s", c.args, code, stdout, stderr)
 		}

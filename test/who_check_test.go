@@ -17,7 +17,7 @@ func TestCheckNamesWhatIsWrongWithRules(t *testing.T) {
 		{`access: [{action: allow, when: "subject != 'x'"}, {match: {name: drop}, action: deny}]`, issuer, "access[1] cannot be reached: all that it matches is decided earlier, by access[0]. An allow rule", 0},
 		{`access: [{action: deny, when: "subject == 'x'"}, {match: {name: drop}, action: deny}, {action: allow}]`, issuer, "", 0},
 		{`access: [{match: {subject: ana}, action: allow}]`, "", "access[0] cannot be reached: every caller is anonymous", 0},
-		{`access: [{match: {claims: {a: b}}, action: allow}]`, "auth: {tokens: [{subject: a, token: t}]}", "no caller has claims", 0},
+		{`access: [{match: {claims: {a: b}}, action: allow}]`, "auth: {tokens: [{subject: a, token: a-static-token}]}", "no caller has claims", 0},
 		{`routes: [{match: {name: "a*"}, upstream: a}, {match: {name: ab}, upstream: a}]`, "", "routes[1] cannot be reached", 0},
 		{`access_mode: audit, access: [{action: deny}]`, "", "AUDIT MODE", 0},
 		{`access_mode: audit`, "", "no access rules to audit", 1},

@@ -45,7 +45,7 @@ func TestABlockedSubjectIsShutOutAtTheReload(t *testing.T) {
 		s.Reload(s.config(endpoint, "auth: {issuers: [ISSUER], blocked: [user-1]}"))
 
 		stream.Rest()
-		if answer := running.Answer(); answer.Error == nil {
+		if answer := running.Answer(); harness.Failure(answer) == nil {
 			t.Errorf("the running call ended with %s", answer.Raw)
 		}
 		response := blocked.call("read", `{}`)

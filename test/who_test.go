@@ -145,16 +145,16 @@ access:
 		stranger.wantTools()
 
 		refused := bot.call("drop", `{}`)
-		text, id := refused.WantRefusal(http.StatusForbidden, "access_denied"), refused.Answer().Error.Get("data", "refusalId").Str()
+		text, id := refused.WantInBand("access_denied"), harness.Failure(refused.Answer()).Get("data", "refusalId").Str()
 		if line := s.WaitLog("request", "refusal_id", id); !strings.Contains(text, "Ask the DBAs.") || !strings.Contains(text, id) ||
 			line.Get("subject").Str() != "bot-7" || line.Get("claims", "realm.name").Str() != "acme" {
 			t.Errorf("the caller is told %q, and the log has %s", text, line)
 		}
 		for _, arguments := range []string{`{"rows":11}`, `{}`, `{"rows":"1"}`} { // an error denies too
-			engineer.call("add", arguments).WantRefusal(http.StatusForbidden, "access_denied")
+			engineer.call("add", arguments).WantInBand("access_denied")
 		}
-		engineer.call("drop", `{}`).WantRefusal(http.StatusForbidden, "access_denied")
-		stranger.call("read", `{}`).WantRefusal(http.StatusForbidden, "access_denied")
+		engineer.call("drop", `{}`).WantInBand("access_denied")
+		stranger.call("read", `{}`).WantInBand("access_denied")
 		if missing := s.WaitLog("request", "subject", "sam", "decision", "deny").Get("missing_claims").Strings(); !slices.Contains(missing, "groups") {
 			t.Errorf("the log names %q as missing", missing)
 		}
@@ -184,17 +184,17 @@ rate_limits:
 		if first, second := early.call("read", `{}`).Text(), late.call("read", `{}`).Text(); first != "canary" || second != "stable" {
 			t.Errorf("the calls went to %s and %s", first, second)
 		}
-		late.call("read", `{}`).WantRefusal(http.StatusTooManyRequests, "rate_limited")
-		s.client("two", authtest.Claims{"team": []string{"blue", "red"}}).call("read", `{}`).WantRefusal(http.StatusTooManyRequests, "rate_limited")
+		late.call("read", `{}`).WantInBand("rate_limited")
+		s.client("two", authtest.Claims{"team": []string{"blue", "red"}}).call("read", `{}`).WantInBand("rate_limited")
 
 		slow := s.client("slow", authtest.Claims{"team": []string{"blue", "blue"}})
 		slow.call("read", `{}`).Result()
-		slow.call("read", `{}`).WantRefusal(http.StatusTooManyRequests, "rate_limited")
+		slow.call("read", `{}`).WantInBand("rate_limited")
 		s.client("bob", authtest.Claims{"team": "blue"}).call("read", `{}`).Result()
 
 		s.client("none-1", nil).call("read", `{}`).Result()
 		s.client("none-2", nil).call("read", `{}`).Result()
-		s.client("none-3", nil).call("read", `{}`).WantRefusal(http.StatusTooManyRequests, "rate_limited")
+		s.client("none-3", nil).call("read", `{}`).WantInBand("rate_limited")
 		if line := s.WaitLog("request", "subject", "none-3", "decision", "deny"); string(line.Get("missing_claims")) != `["team"]` {
 			t.Errorf("the log has %s", line)
 		}
@@ -224,14 +224,14 @@ access:
   - {match: {annotations: {destructiveHint: true}}, action: deny}
   - {action: allow}`, "")
 		c := s.client("ana", nil)
-		c.call("drop", `{}`).WantRefusal(http.StatusForbidden, "access_denied")
-		c.call("read", `{"next":true}`).WantRefusal(http.StatusForbidden, "access_denied") // there it has no hints
+		c.call("drop", `{}`).WantInBand("access_denied")
+		c.call("read", `{"next":true}`).WantInBand("access_denied") // there it has no hints
 		s.wantCalls(0)
 		c.wantTools("read", "add")
 		c.call("read", `{}`).Result()
 		c.call("add", `{}`).Result()
 		c.request(wire.MethodGetPrompt, `{"name":"`+s.prefix+`p"}`).Send(t, s.MCP).Result()
-		if text := c.call("unlisted", `{}`).WantRefusal(http.StatusForbidden, "access_denied"); !strings.Contains(text, "does not list") {
+		if text := c.call("unlisted", `{}`).WantInBand("access_denied"); !strings.Contains(text, "does not list") {
 			t.Errorf("the caller is told %q", text)
 		}
 		s.wantCalls(2)
@@ -249,9 +249,9 @@ access:
   - {action: allow}`, "")
 		c := s.client("ana", nil)
 		if response := c.call("drop", `{}`); s.merged { // whose list just lacks that member's tools
-			response.WantRefusal(http.StatusForbidden, "access_denied")
+			response.WantInBand("access_denied")
 		} else {
-			response.WantRefusal(http.StatusServiceUnavailable, "annotations_unavailable")
+			response.WantInBand("annotations_unavailable")
 		}
 		s.wantCalls(0)
 		c.call("read", `{}`).Result()

@@ -29,9 +29,6 @@ func checkCommand() *cobra.Command {
 				fmt.Fprintln(os.Stderr, "warning:", safetext.Line(warning))
 			}
 			fmt.Print(c.Summary())
-			for _, suggestion := range c.Suggestions() {
-				fmt.Println("suggestion:", suggestion)
-			}
 			var broken error
 			if c.HasBroken {
 				broken = errors.New("a server is left out: the warnings say why")

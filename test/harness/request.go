@@ -150,6 +150,12 @@ func (r *Request) Exchange(ctx context.Context, url string) (status int, message
 	return response.Status, messages, err
 }
 
+// Succeeds reports whether the request gets a result. Like Exchange, it fails no test.
+func (r *Request) Succeeds(ctx context.Context, url string) bool {
+	status, messages, err := r.Exchange(ctx, url)
+	return err == nil && status == http.StatusOK && len(messages) > 0 && Failure(messages[len(messages)-1]) == nil
+}
+
 // Session is a legacy session. Its requests carry its id, and the headers of its initialize.
 type Session struct {
 	// ID is empty if the server keeps no sessions.

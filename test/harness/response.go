@@ -143,10 +143,10 @@ func (r *Response) Answer() *wire.Message {
 	return r.answer
 }
 
-// Result returns the answer's result. An error fails the test.
+// Result returns the answer's result. An error fails the test, and so does a refusal in band.
 func (r *Response) Result() wire.Value {
 	r.t.Helper()
-	if answer := r.Answer(); r.Status != http.StatusOK || answer.Result == nil {
+	if answer := r.Answer(); r.Status != http.StatusOK || Failure(answer) != nil {
 		r.t.Fatalf("want a result, got status %d and %.2000s", r.Status, answer.Raw)
 	}
 	return r.answer.Result
@@ -175,6 +175,37 @@ func (r *Response) WantStatus(status int) *Response {
 		r.t.Fatalf("want status %d, got %d and %.2000s", status, r.Status, event.Data)
 	}
 	return r
+}
+
+// IsAdmitted reports whether the reply is a result, or a stream, which it leaves unread.
+func (r *Response) IsAdmitted() bool {
+	r.t.Helper()
+	return r.Status == http.StatusOK && (r.IsStream() || Failure(r.Answer()) == nil)
+}
+
+// WantAdmitted fails the test unless IsAdmitted.
+func (r *Response) WantAdmitted() {
+	r.t.Helper()
+	if !r.IsAdmitted() {
+		r.t.Fatalf("want a result or a stream, got status %d and %.2000s", r.Status, r.Body())
+	}
+}
+
+// WantInBand fails the test unless the gateway refused for the reason under status 200, as it
+// does by default: in a tool's result, or as an error. It returns the error's message.
+func (r *Response) WantInBand(reason string) string {
+	r.t.Helper()
+	answer := r.WantStatus(http.StatusOK).Answer()
+	failure := Failure(answer)
+	if failure.Get("data", "reason").Str() != reason {
+		r.t.Fatalf("want a refusal for %s, got %.2000s", reason, answer.Raw)
+	}
+	return failure.Get("message").Str()
+}
+
+// Failure returns a response's error, or the one that a tool's result stands for.
+func Failure(answer *wire.Message) wire.Value {
+	return answer.Error.Or(answer.Result.Get("_meta", wire.MetaError))
 }
 
 // WantRefusal fails the test unless the gateway refused with the status, which

@@ -5,7 +5,6 @@ package interop
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"path/filepath"
@@ -88,7 +87,7 @@ endpoints: {/mcp: a}
 
 	redis.Kill()
 	for _, replica := range replicas {
-		harness.CallTool("echo", `{}`).Bearer(bob.AccessToken).Send(t, replica.MCP).WantStatus(http.StatusOK)
+		harness.CallTool("echo", `{}`).Bearer(bob.AccessToken).Send(t, replica.MCP).WantAdmitted()
 	}
 	if _, refusal := refresh(bob); refusal != "temporarily_unavailable" {
 		t.Errorf("without Redis, a refresh gave %q", refusal)

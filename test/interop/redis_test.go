@@ -78,7 +78,7 @@ endpoints:
 	want(3, "before", "costly")
 	want(7, "before", "echo") // the refused calls above used up nothing
 	refused := harness.CallTool("echo", `{}`).Bearer("before-token").Send(t, second.MCP)
-	if refused.WantRefusal(http.StatusTooManyRequests, "rate_limited"); len(refused.Header.Get("Retry-After")) != len("3600") {
+	if refused.WantInBand("rate_limited"); len(refused.Header.Get("Retry-After")) != len("3600") {
 		t.Errorf("Retry-After is %q", refused.Header.Get("Retry-After"))
 	}
 	for range 2 {

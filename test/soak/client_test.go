@@ -141,7 +141,7 @@ func (c *client) call() {
 		return
 	}
 	for _, m := range messages {
-		switch reason := m.Error.Get("data", "reason").Str(); {
+		switch reason := harness.Failure(m).Get("data", "reason").Str(); {
 		case m.Method == wire.NotifyProgress && m.Params.Get("message").Str() == marker:
 		case m.Result != nil && strings.TrimSpace(harness.Text(m.Result)) == marker && string(m.ID) == string(wire.Read([]byte(request.Body)).ID):
 			c.answered = append(c.answered, marker)

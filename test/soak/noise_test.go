@@ -56,10 +56,10 @@ func (n *noise) run(ctx context.Context) {
 func (n *noise) call(url, marker string) {
 	_, messages, _ := harness.CallTool("mark", fmt.Sprintf(`{"text":%q,"ms":1000}`, marker)).Via(n.http).Exchange(n.t.Context(), url)
 	for _, m := range messages {
-		if m.Result != nil && harness.Text(m.Result) != marker {
+		if m.Result != nil && harness.Failure(m) == nil && harness.Text(m.Result) != marker {
 			n.t.Errorf("%s got %.300s", marker, m.Raw)
 		}
-		if m.Error.Get("data", "reason").Str() == "overloaded" {
+		if harness.Failure(m).Get("data", "reason").Str() == "overloaded" {
 			n.mu.Lock()
 			n.refused = append(n.refused, marker)
 			n.mu.Unlock()

@@ -4,7 +4,6 @@ package soak
 
 import (
 	"math"
-	"net/http"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -91,8 +90,7 @@ func (r *replica) reload(config string) {
 func (r *replica) exercise() {
 	for _, name := range []string{"pool", "legacy", "child"} {
 		harness.Eventually(r.t, name+" to answer", func() bool {
-			status, _, _ := harness.CallTool("echo", "{}").Bearer(tokenOf(testerSubject)).Exchange(r.t.Context(), r.URL+"/"+name+"/mcp")
-			return status == http.StatusOK
+			return harness.CallTool("echo", "{}").Bearer(tokenOf(testerSubject)).Succeeds(r.t.Context(), r.URL+"/"+name+"/mcp")
 		})
 	}
 	const collections = "go_gc_duration_seconds_count"

@@ -10,6 +10,9 @@ import (
 	"mcp-gateway/origin"
 )
 
+// minTokenLength is as few random characters as cannot be guessed over a network.
+const minTokenLength = 10
+
 // checkAuth gives the top level's auth to each endpoint that has none of its own. If there is
 // neither, Auth stays nil: a socket then needs no token, and loopback the generated one.
 func (l *loader) checkAuth() {
@@ -32,7 +35,7 @@ func (l *loader) checkAuthSection(at key, a *Auth) {
 	if a == nil {
 		return
 	}
-	switch identifies := len(a.Tokens)+len(a.Issuers) > 0 || a.Login != nil; {
+	switch identifies := a.identifies(); {
 	case a.Anonymous && identifies:
 		l.report(at.child("anonymous"), "lets anyone in, so it does not go with tokens or issuers, or with login")
 	case !a.Anonymous && !identifies:
@@ -68,6 +71,8 @@ func (l *loader) checkToken(at key, t *Token) (sum string) {
 		l.report(at, "needs one of token and sha256")
 	case strings.ContainsFunc(t.Token, isNotVisibleASCII):
 		l.report(at.child("token"), "holds a space or a character that a header cannot carry; write it without \"Bearer\"")
+	case t.Token != "" && len(t.Token) < minTokenLength:
+		l.report(at.child("token"), "is short enough to guess, and needs %d characters or more: make one with openssl rand -hex 32", minTokenLength)
 	case t.Token != "":
 		hash := sha256.Sum256([]byte(t.Token))
 		return hex.EncodeToString(hash[:])

@@ -121,7 +121,7 @@ func (l *loader) applyUserDefaults(at key, u *Upstream) {
 		u.Dir = Path(client.Dir)
 	}
 	if len(u.Targets) == 1 && !u.Targets[0].Resolve && !l.has(at.child("health")) {
-		u.markThirdParty()
+		u.markHosted()
 	}
 	optional := regexp.MustCompile(`^\$\{\w+:-\}$`)
 	for section, values := range map[string]map[string]string{"env": u.Env, "headers": u.Headers} {

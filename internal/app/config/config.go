@@ -48,6 +48,9 @@ type Config struct {
 	ShutdownDelay   time.Duration `yaml:"shutdown_delay"`
 	ShutdownTimeout time.Duration `yaml:"shutdown_timeout,filled"`
 
+	// Shared is set if the gateway has auth, or listens beyond this machine. Its callers and servers are then
+	// strangers to one another. Otherwise it is personal, and acts as a direct connection would.
+	Shared bool
 	// Login is the login section, which is the same in every auth section that has one, or nil.
 	Login *Login
 	// Warnings are about what works, but may not be what was meant.
@@ -128,8 +131,7 @@ type Endpoint struct {
 	Hooks      []Hook      `yaml:"hooks,filled"`
 	Redact     []Redaction `yaml:"redact,filled"`
 	Search     *Search     `yaml:"search,filled"`
-	// Refusals is empty if neither the endpoint nor the top level sets it, which means status.
-	Refusals string `yaml:"refusals" oneof:"status in_band"`
+	Refusals   string      `yaml:"refusals" oneof:"status in_band"`
 
 	at key
 }
@@ -140,6 +142,8 @@ type Match struct {
 	Name        []string            `yaml:"name,filled"`
 	Params      map[string][]string `yaml:"params,filled"`
 	Args        map[string][]string `yaml:"args,filled"`
+	Upstream    []string            `yaml:"upstream,filled"`
+	Issuer      []string            `yaml:"issuer,filled"`
 	Subject     []string            `yaml:"subject,filled"`
 	Claims      map[string][]string `yaml:"claims,filled"`
 	Annotations map[string]bool     `yaml:"annotations,filled"`
@@ -232,6 +236,7 @@ type Log struct {
 func (c *Config) setDefaults() {
 	*c = Config{
 		Listen:   []Address{"127.0.0.1:8080"},
+		Refusals: "in_band",
 		Sessions: Sessions{IdleTimeout: 30 * time.Minute, InputTimeout: 10 * time.Minute, Linger: 10 * time.Second, Max: 10_000},
 		Cache:    Cache{Bytes: 64 << 20},
 		Streams:  Streams{KeepAlive: 15 * time.Second, WriteTimeout: 20 * time.Second},

@@ -26,6 +26,10 @@ func (u *Upstream) details() string {
 		line("directory", string(u.Dir))
 	}
 	line("headers", slices.Sorted(maps.Keys(u.Headers))...)
+	if u.WithholdsRoots() {
+		line("roots", "withheld")
+	}
+	line("the client's headers", u.ForwardHeaders...)
 	line("only the tools", u.Tools...)
 	if u.ListedTools != nil && len(u.ListedTools) == 0 {
 		text.WriteString("  no tools\n")

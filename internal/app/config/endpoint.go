@@ -27,7 +27,7 @@ func (e *Endpoint) NewRoutes() *routing.Table {
 func (l *loader) checkEndpoints(imported string) {
 	c := &l.config
 	if c.Endpoints == nil {
-		c.Endpoints = defaultEndpoints(c.Upstreams, imported)
+		c.Endpoints = l.defaultEndpoints(imported)
 	}
 	plain := regexp.MustCompile(`^/[A-Za-z0-9._~/-]*$`)
 	endpoints := map[string]*Endpoint{}
@@ -54,19 +54,10 @@ func (l *loader) checkEndpoints(imported string) {
 
 func (l *loader) warnOfUnserved(imported string) {
 	c, served := &l.config, map[string]bool{}
-	var serve func(name string)
-	serve = func(name string) {
-		if u := c.Upstreams[name]; u != nil && !served[name] {
-			served[name] = true
-			for _, m := range u.Merge {
-				serve(m.Upstream)
-			}
-		}
-	}
 	for _, e := range c.Endpoints {
-		serve(e.Upstream)
+		c.addWithMembers(served, e.Upstream)
 		for _, route := range e.Routes {
-			serve(route.Upstream)
+			c.addWithMembers(served, route.Upstream)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
@@ -76,17 +67,46 @@ func (l *loader) warnOfUnserved(imported string) {
 	}
 }
 
-func defaultEndpoints(upstreams map[string]*Upstream, imported string) map[string]*Endpoint {
+// defaultEndpoints serves each upstream by itself, and at /mcp the imported servers' merge or the only upstream.
+func (l *loader) defaultEndpoints(imported string) map[string]*Endpoint {
 	endpoints := map[string]*Endpoint{}
-	for name := range upstreams {
+	served := slices.DeleteFunc(slices.Collect(maps.Keys(l.config.Upstreams)), func(name string) bool { return l.narrowed[name] })
+	for _, name := range served {
 		if name != imported {
 			endpoints["/"+name+"/mcp"] = &Endpoint{Upstream: name}
 		}
-		if name == imported || len(upstreams) == 1 {
+		if name == imported || len(served) == 1 {
 			endpoints["/mcp"] = &Endpoint{Upstream: name}
 		}
 	}
 	return endpoints
+}
+
+// findNarrowed returns the upstreams of which a merge keeps only some tools, and their own members. The gateway
+// opens no other way to them by itself, since that would lead to the tools that were left out.
+func (l *loader) findNarrowed() map[string]bool {
+	c, narrowed := &l.config, map[string]bool{}
+	// There, each client's entry picks its path, and a smaller merge for one must not take a server from the rest.
+	if l.isUserConfig() && !c.Shared {
+		return narrowed
+	}
+	for _, u := range c.Upstreams {
+		for _, m := range u.Merge {
+			if m.Tools != nil {
+				c.addWithMembers(narrowed, m.Upstream)
+			}
+		}
+	}
+	return narrowed
+}
+
+func (c *Config) addWithMembers(set map[string]bool, name string) {
+	if u := c.Upstreams[name]; u != nil && !set[name] {
+		set[name] = true
+		for _, m := range u.Merge {
+			c.addWithMembers(set, m.Upstream)
+		}
+	}
 }
 
 func (l *loader) checkRules(at key, e *Endpoint) {

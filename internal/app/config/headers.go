@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"mcp-gateway/internal/wire"
 )
 
 func newHeader(headers map[string]string) http.Header {
@@ -33,6 +35,17 @@ func (l *loader) checkHeaders(section key, headers map[string]string, checkReser
 			checkReserved(at, canonical)
 		}
 		seen[canonical] = true
+	}
+}
+
+func (l *loader) checkForwardHeaders(section key, names []string) {
+	for i, name := range names {
+		switch at := section.index(i); {
+		case !httpguts.ValidHeaderFieldName(name) || strings.Contains(name, "*"):
+			l.report(at, "%q is not a header name", name)
+		case wire.LooksLike(name, "Authorization"), wire.LooksLike(name, "Cookie"):
+			l.report(at, "%s is for the gateway, and is never passed on: give the server headers, identity_headers or oauth", name)
+		}
 	}
 }
 

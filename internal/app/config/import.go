@@ -18,7 +18,7 @@ import (
 
 // overridableKeys may be set on an imported server, by an entry under upstreams
 // that has the server's name and none of targets, command and merge.
-const overridableKeys = "enabled tools exclude_tools share timeout max_processes start cache era oauth tls"
+const overridableKeys = "enabled tools exclude_tools share timeout max_processes start cache era oauth tls roots third_party forward_headers"
 
 // importedServer is a server from a client's list, with that list's path and its key under import.
 type importedServer struct {
@@ -49,6 +49,7 @@ func (l *loader) gatherUpstreams() (merged string) {
 		members = nil
 	}
 	members = append(members, l.importServers()...)
+	l.narrowed = l.findNarrowed() // before a merge that is switched off is forgotten
 	l.dropDisabled()
 	l.checkUpstreams()
 	l.dropBroken(isUserConfig)
@@ -63,7 +64,7 @@ func (l *loader) mergeAll(names []string) (merged string) {
 	c, all := &l.config, newUpstream()
 	all.Merge = []Member{}
 	for _, name := range names {
-		if c.Upstreams[name] != nil {
+		if c.Upstreams[name] != nil && !l.narrowed[name] {
 			member := Member{Upstream: name, Prefix: &name}
 			member.setDefaults()
 			all.Merge = append(all.Merge, member)
@@ -166,7 +167,7 @@ func importedUpstream(s importedServer) *Upstream {
 	u.ImportedFrom, u.shownArgs = s.file, s.ShownArgs
 	if s.URL != "" {
 		u.Targets = []Target{{URL: Address(s.URL), Weight: 1}}
-		u.markThirdParty()
+		u.markHosted()
 	}
 	if s.SSE {
 		u.Transport = "sse"
@@ -174,8 +175,8 @@ func importedUpstream(s importedServer) *Upstream {
 	return u
 }
 
-func (u *Upstream) markThirdParty() {
-	u.ThirdParty, u.Health.Interval = true, 0 // a laptop should not poll other people's services
+func (u *Upstream) markHosted() {
+	u.Hosted, u.Health.Interval = true, 0 // a laptop should not poll other people's services
 }
 
 // override applies an entry under upstreams to the imported server of the same name.

@@ -53,6 +53,8 @@ type loader struct {
 	written map[key]string
 	// absent are the servers that are switched off or left out.
 	absent map[string]bool
+	// narrowed are the upstreams that get no endpoint by default: see findNarrowed.
+	narrowed map[string]bool
 }
 
 // Load reads and checks the configuration. Its error has a line for each
@@ -81,6 +83,7 @@ func (s Source) Load() (*Config, Files, error) {
 		return nil, l.files, err
 	}
 	l.applyFlags(s, &flags)
+	l.chooseProfile()
 	l.checkListeners()
 	l.checkOrigin()
 	l.checkSettings()

@@ -14,9 +14,9 @@ func (u *Upstream) NeedsLogin() bool {
 	return u.OAuth != nil && u.OAuth.Grant == grantAuthorizationCode
 }
 
-// TakesLogin reports whether the server needs a login or may turn out to: a third party's server with no credentials may ask for one.
+// TakesLogin reports whether the server needs a login or may turn out to: a hosted server with no credentials may ask for one.
 func (u *Upstream) TakesLogin() bool {
-	return u.NeedsLogin() || u.ThirdParty && u.OAuth == nil && u.Header().Get("Authorization") == "" && u.isHTTPWithoutUser()
+	return u.NeedsLogin() || u.Hosted && u.OAuth == nil && u.Header().Get("Authorization") == "" && u.isHTTPWithoutUser()
 }
 
 func (u *Upstream) isHTTPWithoutUser() bool {

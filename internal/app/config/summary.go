@@ -15,6 +15,7 @@ func (c *Config) Summary() string {
 	if !c.HasBroken {
 		text.WriteString("ok\n")
 	}
+	fmt.Fprintln(&text, status.Profile(c.Shared))
 	for _, address := range c.Listen {
 		fmt.Fprintf(&text, "listen %s\n", address)
 	}
@@ -30,17 +31,6 @@ func (c *Config) Summary() string {
 		}
 	}
 	return text.String()
-}
-
-// Suggestions are for check alone. Unlike warnings, they are not logged at each start.
-func (c *Config) Suggestions() (suggestions []string) {
-	for _, path := range slices.Sorted(maps.Keys(c.Endpoints)) {
-		if e := c.Endpoints[path]; e.Refusals == "" && len(e.Access)+len(e.RateLimits) > 0 {
-			suggestions = append(suggestions, "the endpoint "+path+" can refuse a call with 403 or 429, at which some clients "+
-				"drop their whole connection: set refusals: in_band, or refusals: status to keep it so")
-		}
-	}
-	return suggestions
 }
 
 func (a *Auth) summary() string {

@@ -31,6 +31,10 @@ type Upstream struct {
 	Cache     Caching       `yaml:"cache"`
 	Share     string        `yaml:"share" oneof:"client user"`
 
+	Roots          string   `yaml:"roots" oneof:"forward withhold"`
+	ThirdParty     bool     `yaml:"third_party"`
+	ForwardHeaders []string `yaml:"forward_headers"`
+
 	Enabled      bool     `yaml:"enabled"`
 	Tools        []string `yaml:"tools,filled"`
 	ExcludeTools []string `yaml:"exclude_tools"`
@@ -49,8 +53,8 @@ type Upstream struct {
 	MaxProcesses int               `yaml:"max_processes,filled"`
 	Start        string            `yaml:"start" oneof:"on_call on_connect"`
 
-	// ThirdParty marks a remote server that was imported, or a lone URL in the user's own file. It gets no health probes and no forwarding headers.
-	ThirdParty bool
+	// Hosted marks a remote server that was imported, or a lone URL in the user's own file. It gets no health probes, and may ask for a login.
+	Hosted bool
 	// ImportedFrom is the path of the client's list that has the server. ListedTools are the tools that its entry there allows, or nil for all.
 	ImportedFrom string `json:"-"`
 	ListedTools  []string
@@ -141,7 +145,7 @@ type kind struct {
 }
 
 func (u *Upstream) kind() kind {
-	const server = " transport era timeout cache share enabled tools exclude_tools"
+	const server = " transport era timeout cache share roots third_party forward_headers enabled tools exclude_tools"
 	targets := status.Count(len(u.Targets), "target")
 	switch {
 	case u.Merge != nil:
@@ -173,6 +177,8 @@ func (l *loader) checkUpstreams() {
 				}
 			}
 			k.check(l, at, u)
+			l.chooseTrust(at, u)
+			l.checkForwardHeaders(at.child("forward_headers"), u.ForwardHeaders)
 		} else if !has("targets") && !has("command") && !has("merge") {
 			l.report(at, "needs one of targets, command and merge, or the name of an imported server")
 		}

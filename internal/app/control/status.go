@@ -31,6 +31,7 @@ func (c *Client) Status(ctx context.Context, w io.Writer) error {
 	used := newMemory(all)
 	lines := []string{fmt.Sprintf("mcp-gateway %s, process %d, up %s, %s, serving %s",
 		r.Version, r.PID, status.Age(r.Time, r.Started), megabytes(used.own[r.PID]), c.places.Config)}
+	lines = append(lines, "It is "+status.Profile(r.Shared)+".")
 	if r.ReloadFailed {
 		lines = append(lines, "The last reload failed, so the configuration before it is in force: mcp-gateway check says why.")
 	}

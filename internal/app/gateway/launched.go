@@ -27,6 +27,8 @@ type childOptions struct {
 	Child   child.Options
 	BaseKey string
 	Client  clientOptions `json:"-"`
+	// Roots is here so that a process which has been given roots ends when they are withheld.
+	Roots string
 }
 
 // roomOptions key the count for max_processes by upstream name, so that all clients' processes of one upstream count together.
@@ -53,7 +55,7 @@ func clientOf(hello *daemon.Hello, opts stackOptions) clientOptions {
 // buildChild puts a stdio server behind the stack's bridge. The key that it returns changes when that server is replaced, which ends its sessions.
 func (g *Gateway) buildChild(own *holder, s *stack, from stackOptions) (key string, err error) {
 	u := from.Upstream
-	opts := childOptions{Client: from.Client, Child: child.Options{
+	opts := childOptions{Client: from.Client, Roots: u.Roots, Child: child.Options{
 		Name: s.name, Command: u.Command, Args: u.Args, Env: u.Env, Dir: string(u.Dir), Transport: u.Transport, Path: u.Path, Era: u.Era,
 		MaxProcesses: u.MaxProcesses, IdleTimeout: from.IdleTimeout, Linger: from.Linger, KeepAlive: from.KeepAlive, Limits: from.Limits,
 		PerSubject: from.PerSubject,

@@ -85,7 +85,7 @@ func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
 	u := from.Upstream
 	opts := targetOptions{
 		Target: routing.TargetOptions{Legacy: u.Era == "legacy", Failures: u.Health.Failures, ProbeInterval: u.Health.Interval, ProbeTimeout: u.Health.Timeout},
-		Remote: remote.Options{Path: u.Path, Header: u.Header(), IdleTimeout: u.IdleTimeout, ThirdParty: u.ThirdParty, Personal: from.Vault.isPersonal()},
+		Remote: remote.Options{Path: u.Path, Header: u.Header(), IdleTimeout: u.IdleTimeout, Personal: from.Vault.isPersonal()},
 		TLS:    u.TLS, Credentials: credentialOptions{s.name, u.OAuth, u.IdentityHeaders},
 	}
 	if from.Vault != nil {

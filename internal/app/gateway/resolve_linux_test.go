@@ -159,7 +159,7 @@ func TestANameWithoutAddressesIsRefusedAndOneWithTooManyIsCut(t *testing.T) {
 	t.Parallel()
 	dns := &records{err: &net.DNSError{Err: "no such host", IsNotFound: true}}
 	g, url := serveResolving(t, dns, podsConfig(t))
-	if got := harness.Initialize("{}").Send(t, url).WantRefusal(http.StatusServiceUnavailable, "upstream_unavailable"); !strings.Contains(got, "resolve") {
+	if got := harness.Initialize("{}").Send(t, url).WantInBand("upstream_unavailable"); !strings.Contains(got, "resolve") {
 		t.Error(got)
 	}
 	var many []int
@@ -180,7 +180,7 @@ func TestACertificateForTheAddressDoesNotPassForTheName(t *testing.T) {
 	up := harness.NewUpstream(t, harness.UpstreamOptions{TLS: &tls.Config{Certificates: []tls.Certificate{certificate.Pair}, MinVersion: tls.VersionTLS12}})
 	g, url := serveResolving(t, &records{hosts: []int{1}}, fmt.Sprintf("upstreams: {db: {era: modern, tls: {ca_file: %q}, targets: [{url: %q, resolve: true}]}}",
 		ca, strings.Replace(up.Target, "127.0.0.1", "db.test", 1)))
-	harness.CallTool("echo", "{}").Send(t, url).WantRefusal(http.StatusBadGateway, "upstream_failed")
+	harness.CallTool("echo", "{}").Send(t, url).WantInBand("upstream_failed")
 	if got := g.status().Upstreams[0].Targets[0].LastError; !strings.Contains(got, "not db.test") {
 		t.Error(got)
 	}

@@ -142,7 +142,7 @@ func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s 
 		s.tools = catalog.NewMerged(s.personal)
 	}
 	if s.merge == nil { // each member has its own timeout, span and cache
-		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, s.behindBridge), s.name, u.Timeout)
+		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, withholdRoots(s.behindBridge, u)), s.name, u.Timeout)
 		s.behindBridge = s.watchHealth(g.tapBodies(s.name, s.behindBridge), u)
 		if u.Cache.Enabled {
 			s.Upstream = g.cache.Wrap(s.Upstream, cache.Options{
@@ -156,7 +156,7 @@ func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s 
 	if s.vault != nil && err == nil {
 		err = g.askAtFirstUse(own, s)
 	}
-	s.Upstream = s.tools.Watch(s.Upstream)
+	s.Upstream = withholdHeaders(s.tools.Watch(s.Upstream), u)
 	return s, err
 }
 

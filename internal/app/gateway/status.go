@@ -38,6 +38,7 @@ func (g *Gateway) status() (s status.Gateway) {
 		return s
 	}
 	s = all[0].status()
+	s.Shared = all[0].config.Shared
 	for _, waiting := range s.LeftOut {
 		if waiting.NeedsClient {
 			mergeStatus(&s, status.Gateway{Upstreams: []status.Upstream{{Name: waiting.Name, Era: "unknown"}}})

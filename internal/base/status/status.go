@@ -6,11 +6,21 @@ import "time"
 
 // Gateway is a snapshot of the configuration in force and the state behind it.
 type Gateway struct {
+	// Shared is false for a personal gateway.
+	Shared    bool       `json:"shared"`
 	Endpoints []Endpoint `json:"endpoints"`
 	Upstreams []Upstream `json:"upstreams"`
 	LeftOut   []LeftOut  `json:"left_out"`
 	// LimitsAlone means that Redis is out of reach, so that rate limits are not shared.
 	LimitsAlone bool `json:"limits_alone,omitzero"`
+}
+
+// Profile says which kind of gateway this is, and why.
+func Profile(shared bool) string {
+	if shared {
+		return "a shared gateway, since it has auth"
+	}
+	return "a personal gateway, since it has no auth and listens only on this machine"
 }
 
 // Endpoint is one path of the front door.

@@ -122,8 +122,11 @@ func (x *exchange) finish() {
 	if x.call.Policy != nil {
 		x.Access = x.call.Access // an approval may have come since Admit
 	}
-	if x.Member = x.call.Member(); !x.handedOver {
+	// An owner logs a relayed request, but one whose reply did not end may have died before it could.
+	if x.Member = x.call.Member(); !x.handedOver || x.Refusal != nil {
 		x.proxy.telemetry.Finish(&x.Record)
+	} else if x.Disconnected {
+		x.proxy.telemetry.LogRelayed(&x.Record)
 	}
 }
 

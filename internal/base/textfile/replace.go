@@ -15,7 +15,7 @@ func Replace(path string, text []byte, mode fs.FileMode) error {
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
 	_, err = file.Write(text)
-	if err := errors.Join(err, file.Chmod(keepGroup(file, path, mode)), file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(err, keepACL(file, path), file.Chmod(keepGroup(file, path, mode)), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

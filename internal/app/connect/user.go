@@ -31,19 +31,22 @@ type User struct {
 	Project string
 }
 
-// hello describes this process to the gateway. A Project that is no directory is ignored, since an
-// editor with no folder open passes ${workspaceFolder} unexpanded.
-func (u User) hello(log *slog.Logger) (daemon.Hello, error) {
-	if info, err := os.Stat(u.Project); u.Project != "" && (err != nil || !info.IsDir()) {
-		log.Warn("the project is not a directory, so the working directory is used (--project)", "project", u.Project)
+// hello describes this process to the gateway.
+func (u User) hello(path string, log *slog.Logger) (daemon.Hello, error) {
+	info, err := os.Stat(u.Project)
+	isMissing := u.Project != "" && (err != nil || !info.IsDir())
+	if isMissing { // an editor with no folder open passes ${workspaceFolder} unexpanded
+		log.Warn("the project is not a directory, so servers that need one are left out (--project)", "project", u.Project)
 		u.Project = ""
 	}
 	dir, err := filepath.Abs(u.Project)
 	if err != nil {
 		return daemon.Hello{}, fmt.Errorf("the working directory is unknown: %w", err)
 	}
-	hello := daemon.Hello{ID: rand.Text(), Build: daemon.ThisBuild(), Dir: dir, Project: dir, Base: process.Inherited(os.LookupEnv)}
-	if project := os.Getenv(daemon.ProjectVariable); filepath.IsAbs(project) && u.Project == "" {
+	hello := daemon.Hello{ID: rand.Text(), Build: daemon.ThisBuild(), Path: path, Dir: dir, Project: dir, Base: process.Inherited(os.LookupEnv)}
+	if isMissing {
+		hello.Project = filepath.VolumeName(dir) + string(filepath.Separator) // the root stands for no project
+	} else if project := os.Getenv(daemon.ProjectVariable); filepath.IsAbs(project) && u.Project == "" {
 		hello.Project, hello.Base[daemon.ProjectVariable] = project, project
 	}
 	return hello, nil
@@ -70,10 +73,10 @@ func openUserGateway(ctx context.Context, opts Options, header http.Header, log 
 	if g.places, err = daemon.Locate(); err != nil {
 		return nil, err
 	}
-	if g.hello, err = opts.User.hello(log); err != nil {
+	if g.hello, err = opts.User.hello(cmp.Or(opts.Path, "/mcp"), log); err != nil {
 		return nil, err
 	}
-	g.target, err = remote.New(remote.Options{Path: "/" + g.hello.ID + cmp.Or(opts.Path, "/mcp"), Header: header, Dial: func(ctx context.Context) (net.Conn, error) {
+	g.target, err = remote.New(remote.Options{Path: "/" + g.hello.ID + g.hello.Path, Header: header, Dial: func(ctx context.Context) (net.Conn, error) {
 		a, _ := g.attachment()
 		conn, err := a.Dial(ctx)
 		if errors.Is(err, daemon.ErrNotRunning) { // it is going, or its socket was removed

@@ -30,6 +30,8 @@ type Hello struct {
 	// ID is random, and begins the paths of the client's requests.
 	ID    string `json:"id"`
 	Build Build  `json:"build"`
+	// Path is the endpoint that the client uses.
+	Path string `json:"path"`
 	// Dir is where the client's servers run, and Project is what ${workspaceFolder} means.
 	Dir     string `json:"dir"`
 	Project string `json:"project"`

@@ -122,6 +122,7 @@ func (c *attached) load() error {
 	if c.files = files; err != nil {
 		return err
 	}
+	loaded.NarrowLeftOut(c.Path)
 	g.private.building.Lock()
 	defer g.private.building.Unlock()
 	next, settings, err := g.build(loaded, &c.Hello)

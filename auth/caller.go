@@ -4,6 +4,7 @@ package auth
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -23,7 +24,9 @@ type Options struct {
 	// Anonymous admits a caller who sends no token.
 	Anonymous bool
 	Tokens    []Token
-	Issuers   []Trust
+	// LocalToken is the generated token, whose holder is the machine's user.
+	LocalToken string
+	Issuers    []Trust
 	// Login, when set, admits the tokens that the gateway issues itself.
 	Login Login
 	// Resource is the endpoint's public URL. Issuers and Login need it.
@@ -32,6 +35,9 @@ type Options struct {
 	Scopes []string
 	// Blocked are globs for subjects who are refused, whatever their token.
 	Blocked []string
+	// RestrictedEmails are globs for the addresses that a rule holds back. A caller who has one
+	// unverified is refused: the rules do not see that address, so they would let the caller pass.
+	RestrictedEmails []string
 }
 
 // Login is an authorization server within the gateway.
@@ -52,12 +58,13 @@ type Trust struct {
 
 // Authenticator identifies the callers of one endpoint.
 type Authenticator struct {
-	anonymous *identity.Caller // nil where a token is required
-	static    staticTokens
-	trusts    []Trust
-	login     Login
-	resource  resource
-	blocked   match.Globs
+	anonymous        *identity.Caller // nil where a token is required
+	static           staticTokens
+	trusts           []Trust
+	login            Login
+	resource         resource
+	blocked          match.Globs
+	restrictedEmails match.Globs
 }
 
 // New checks the options, and contacts no issuer.
@@ -66,7 +73,10 @@ func New(opts Options) (*Authenticator, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Authenticator{static: static, login: opts.Login, blocked: match.NewGlobs(opts.Blocked)}
+	a := &Authenticator{static: static, login: opts.Login, blocked: match.NewGlobs(opts.Blocked), restrictedEmails: match.NewGlobs(opts.RestrictedEmails)}
+	if opts.LocalToken != "" {
+		a.static[sha256.Sum256([]byte(opts.LocalToken))] = identity.Local()
+	}
 	if opts.Anonymous {
 		a.anonymous = new(identity.Caller)
 	}
@@ -99,6 +109,10 @@ func (a *Authenticator) Authenticate(ctx context.Context, header http.Header) (*
 	caller, err := a.identify(ctx, values)
 	if err != nil {
 		return nil, a.resource.challenge(wire.AsRefusal(err))
+	}
+	if caller.UnverifiedEmail != "" && a.restrictedEmails.Match(caller.UnverifiedEmail) {
+		return caller, wire.ReasonDenied.Refuse("a rule of this endpoint goes by the email address, and the provider has not verified %s (email_verified, auth.login.trust_email)",
+			wire.Quote(caller.UnverifiedEmail))
 	}
 	return caller, a.CheckBlocked(caller)
 }
@@ -157,24 +171,17 @@ func (a *Authenticator) identifyJWT(ctx context.Context, token jwt) (*identity.C
 	return trust.admit(g)
 }
 
-// identifyOpaque asks the issuers in turn, since the token does not say whose it is.
+// identifyOpaque asks the one issuer that has introspection, but never about a token that the gateway made.
 func (a *Authenticator) identifyOpaque(ctx context.Context, token string) (*identity.Caller, error) {
-	var refusal error
-	for _, trust := range a.trusts {
-		if trust.Issuer.opts.Introspection == nil {
-			continue
-		}
-		g, err := trust.Issuer.introspect(ctx, token)
-		if err == nil {
-			return trust.admit(g)
-		}
-		// An issuer that is down may be the one that knows the token.
-		if !wire.HasReason(refusal, wire.ReasonAuthUnavailable) {
-			refusal = err
-		}
+	if strings.HasPrefix(token, identity.LoginTokenPrefix) {
+		return nil, badToken("the token was made for another endpoint")
 	}
-	if refusal != nil {
-		return nil, refusal
+	if i := slices.IndexFunc(a.trusts, func(t Trust) bool { return t.Issuer.opts.Introspection != nil }); i >= 0 {
+		g, err := a.trusts[i].Issuer.introspect(ctx, token)
+		if err != nil {
+			return nil, err
+		}
+		return a.trusts[i].admit(g)
 	}
 	kind := "opaque, not a signed JWT"
 	if strings.Count(token, ".") == 4 {

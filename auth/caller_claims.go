@@ -13,6 +13,10 @@ import (
 func (i *Issuer) readClaims(token string, claims wire.Value, subject string) (*grant, error) {
 	expiry, start := claims.Get("exp"), claims.Get("nbf")
 	caller := &identity.Caller{Issuer: i.opts.Issuer, Subject: subject, Scopes: ScopesIn(claims), Claims: claims, Token: token}
+	// Access tokens seldom carry email_verified, so only one that says otherwise loses its address.
+	if flag := claims.Get("email_verified"); !flag.IsNothing() && !identity.SaysVerified(flag) {
+		caller.Claims, caller.UnverifiedEmail = claims.Without("email"), claims.Get("email").Str()
+	}
 	if expiry.IsNumber() {
 		caller.Expires = time.Unix(expiry.Int(), 0).Add(i.opts.Leeway)
 	}

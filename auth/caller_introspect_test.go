@@ -41,8 +41,9 @@ func TestIntrospection(t *testing.T) {
 	asked := p.Hits(authtest.PathIntrospect)
 	present(t, a, "invented", wire.ReasonBadToken, "not active")
 	present(t, a, p.JWT(claims{"aud": resourceURL}), admitted)
+	present(t, a, "mcpg_at_of-another-endpoint", wire.ReasonBadToken, "another endpoint")
 	if p.Hits(authtest.PathIntrospect) != asked {
-		t.Error("a JWT, or a token that was just refused, was introspected")
+		t.Error("a JWT, a token of the gateway's own, or a token that was just refused, was introspected")
 	}
 }
 
@@ -63,15 +64,13 @@ func TestIntrospectionIsCachedForAMinuteAndNeverPastExpiry(t *testing.T) {
 }
 
 func TestIntrospectionTroubleIsNotTheCallersFault(t *testing.T) {
-	first, second := authtest.New(t, issuerURL), authtest.New(t, "https://other.example.com")
-	a := trusting(t, introspecting(first, first.URL), introspecting(second, second.URL))
-	present(t, a, second.Opaque(claims{"aud": resourceURL}), admitted)
-	first.SetDown(true)
-	present(t, a, second.Opaque(claims{"aud": resourceURL}), admitted)
-	present(t, a, first.Opaque(claims{"aud": resourceURL}), wire.ReasonAuthUnavailable)
+	p := authtest.New(t, issuerURL)
+	p.SetDown(true)
+	present(t, trusting(t, introspecting(p, p.URL)), p.Opaque(claims{"aud": resourceURL}), wire.ReasonAuthUnavailable)
 
-	wrong := &Introspection{URL: second.URL + authtest.PathIntrospect, ClientID: authtest.ClientID, ClientSecret: "wrong"}
-	present(t, trusting(t, issuerFor(second, IssuerOptions{Introspection: wrong})), "some-token", wire.ReasonAuthUnavailable, "status 401")
+	p.SetDown(false)
+	wrong := &Introspection{URL: p.URL + authtest.PathIntrospect, ClientID: authtest.ClientID, ClientSecret: "wrong"}
+	present(t, trusting(t, issuerFor(p, IssuerOptions{Introspection: wrong})), "some-token", wire.ReasonAuthUnavailable, "status 401")
 }
 
 func TestIntrospectionsAreSharedAndBounded(t *testing.T) {

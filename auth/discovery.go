@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcp-gateway/internal/base/netguard"
 	"mcp-gateway/internal/wire"
 )
 
@@ -49,11 +50,23 @@ func (i *Issuer) readMetadata(metadata wire.Value) (endpoints, error) {
 	}
 	found := endpoints{metadata.Get("jwks_uri").Str(), metadata.Get("introspection_endpoint").Str()}
 	for _, address := range [...]string{found.keys, found.introspection} {
-		if address != "" && strings.HasPrefix(i.opts.Issuer, "https:") && !strings.HasPrefix(address, "https:") {
+		if address != "" && !MayName(i.opts.Issuer, address) {
 			return endpoints{}, fmt.Errorf("its metadata names %s, which is not https (auth.issuers[].jwks_url, introspection.url)", wire.Quote(address))
 		}
 	}
 	return found, nil
+}
+
+// IsSecure reports whether no one on the network can read or forge what is exchanged with a URL: it is https, or http on loopback.
+func IsSecure(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Scheme == "https" || u.Scheme == "http" && netguard.IsLoopback(strings.ToLower(u.Hostname())))
+}
+
+// MayName reports whether an issuer's metadata may name an endpoint. Only an issuer that is itself plain http may name one that is.
+func MayName(issuer, endpoint string) bool {
+	isPlain := func(address string) bool { return strings.HasPrefix(strings.ToLower(address), "http:") }
+	return IsSecure(endpoint) && (isPlain(issuer) || !isPlain(endpoint))
 }
 
 // locate returns the address that was configured, or else the discovered one.

@@ -154,6 +154,23 @@ func TestUnusableMetadata(t *testing.T) {
 	}
 }
 
+func TestMetadataMayNamePlainHTTPOnlyOnLoopbackAndForSuchAnIssuer(t *testing.T) {
+	for urls, want := range map[[2]string]bool{
+		{"https://login.example.com", "https://keys.example.com/keys"}: true,
+		{"https://login.example.com", "http://127.0.0.1/keys"}:         false,
+		{"HTTPS://login.example.com", "HTTP://127.0.0.1/keys"}:         false,
+		{"http://localhost:8080", "http://[::1]:8080/keys"}:            true,
+		{"http://localhost:8080", "https://keys.example.com/keys"}:     true,
+		{"http://localhost:8080", "http://keycloak:8080/keys"}:         false,
+		{"http://localhost:8080", "http://localhost@example.com/keys"}: false,
+		{"http://localhost:8080", "/keys"}:                             false,
+	} {
+		if MayName(urls[0], urls[1]) != want {
+			t.Errorf("%q: want %t", urls, want)
+		}
+	}
+}
+
 func TestOnlySigningKeysAreKept(t *testing.T) {
 	text := func(key jose.JSONWebKey) wire.Value {
 		encoded, err := key.MarshalJSON()

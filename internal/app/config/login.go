@@ -22,6 +22,7 @@ type Login struct {
 	Scopes       []string          `yaml:"scopes,filled"`
 	Params       map[string]string `yaml:"params"`
 	Claims       []string          `yaml:"claims"`
+	TrustEmail   bool              `yaml:"trust_email"`
 
 	Allow     []People        `yaml:"allow"`
 	Grants    []Grant         `yaml:"grants"`
@@ -126,9 +127,7 @@ func (l *loader) checkLoginURL(at key) {
 }
 
 func (l *loader) checkProvider(at key, section *Login) {
-	if issuer := l.checkURL(at.child("issuer"), section.Issuer); issuer != nil && issuer.Scheme == "http" && origin.ListenerOf(issuer.Host) != origin.Loopback {
-		l.config.Warnings = append(l.config.Warnings, "auth.login.issuer is not https, so the client secret and people's tokens travel in the clear")
-	}
+	l.checkIssuerURL(at.child("issuer"), section.Issuer)
 	if l.checkScopes(at, section.Scopes); !slices.Contains(section.Scopes, "openid") {
 		section.Scopes = append([]string{"openid"}, section.Scopes...)
 	}

@@ -123,7 +123,7 @@ func hasStaticToken(caller *identity.Caller) bool {
 
 // addConnectionPages needs auth.login, by which people sign in to them.
 func (a *assembly) addConnectionPages(handlers map[string]http.Handler) {
-	opts := accounts.Options{PublicURL: a.publicURL(), Keys: a.keys, SignedIn: a.signedIn, Log: a.gateway.log}
+	opts := accounts.Options{PublicURL: a.publicURL(), Keys: a.keys, SignedIn: a.login.SignedIn, Log: a.gateway.log}
 	for _, s := range a.stacks {
 		if s.vault != nil {
 			opts.Vaults = append(opts.Vaults, s.vault)

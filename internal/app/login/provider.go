@@ -9,12 +9,12 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
+	"mcp-gateway/auth"
 	"mcp-gateway/internal/base/netguard"
 	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/internal/wire"
@@ -109,8 +109,7 @@ func (p *provider) fetchMetadata(ctx context.Context) (*discovery, time.Duration
 	}
 	for _, name := range [...]string{"authorization_endpoint", "token_endpoint", "jwks_uri", "userinfo_endpoint"} {
 		address := metadata.Get(name).Str()
-		usable := strings.HasPrefix(address, "https://") || strings.HasPrefix(address, "http://") && strings.HasPrefix(p.opts.Issuer, "http:")
-		if !usable && (address != "" || name != "userinfo_endpoint") {
+		if !auth.MayName(p.opts.Issuer, address) && (address != "" || name != "userinfo_endpoint") {
 			return nil, 0, fmt.Errorf("the provider's metadata has no https %s", name)
 		}
 	}

@@ -10,6 +10,9 @@ import (
 // LoginTokenPrefix begins the access tokens that the gateway issues itself, which are never passed on.
 const LoginTokenPrefix = "mcpg_at_"
 
+// LocalSubject is the subject of the machine's user.
+const LocalSubject = "local"
+
 // Caller is the verified sender of a request. Requests with the same token may
 // share one, so it is never changed.
 type Caller struct {
@@ -24,10 +27,23 @@ type Caller struct {
 	Login string
 	// Expires is when the token stops being accepted, or zero for never.
 	Expires time.Time
+	// UnverifiedEmail is an address that was kept out of Claims, since its issuer does not vouch for it.
+	UnverifiedEmail string
+
+	local bool
 }
+
+// Local returns the user of this machine, who has the generated token.
+func Local() *Caller { return &Caller{Subject: LocalSubject, local: true} }
+
+// IsLocal reports whether the caller is Local, and not merely has the same subject.
+func (c *Caller) IsLocal() bool { return c.local }
 
 // IsAnonymous reports whether the caller showed no identity.
 func (c *Caller) IsAnonymous() bool { return c.Subject == "" }
 
 // Owner names whom sessions, tasks and counters belong to. It outlives a token.
 func (c *Caller) Owner() string { return c.Issuer + "\x00" + c.Subject }
+
+// SaysVerified reads the value of an email_verified claim, which some providers send as a string.
+func SaysVerified(flag wire.Value) bool { return flag.IsTrue() || flag.Str() == "true" }

@@ -47,6 +47,9 @@ type Login interface {
 	// Identify returns the caller of a token that was made for the resource, or
 	// nil and no error if the token is not of its kind.
 	Identify(token, resource string) (*identity.Caller, error)
+	// Recheck returns who a caller is now, whether or not their token has expired, or refuses
+	// one whose login has ended. It never waits. A caller who did not log in comes back unchanged.
+	Recheck(caller *identity.Caller) (*identity.Caller, error)
 }
 
 // Trust admits an issuer's tokens if they were made for one of the audiences.
@@ -123,6 +126,18 @@ func (a *Authenticator) CheckBlocked(caller *identity.Caller) error {
 		return wire.ReasonBlocked.Refuse("the subject %s is blocked (auth.blocked)", wire.Quote(caller.Subject))
 	}
 	return nil
+}
+
+// RecheckLogin is Login.Recheck, with the challenge that lets a client log in again.
+func (a *Authenticator) RecheckLogin(caller *identity.Caller) (*identity.Caller, error) {
+	if a.login == nil {
+		return caller, nil
+	}
+	current, err := a.login.Recheck(caller)
+	if err != nil {
+		return nil, a.resource.challenge(wire.AsRefusal(err))
+	}
+	return current, nil
 }
 
 // Metadata returns the endpoint's protected-resource metadata (RFC 9728), or nil

@@ -13,7 +13,7 @@ import (
 	"mcp-gateway/internal/wire"
 )
 
-// streams are the open streams, which a reload or a shutdown may have to end.
+// streams are the open streams, which a reload, a revocation or a shutdown may have to end.
 type streams struct {
 	mu      sync.Mutex
 	open    map[*exchange]struct{}
@@ -29,6 +29,8 @@ func (s *streams) add(x *exchange) {
 	}
 	if g := x.proxy.current.Load(); g.settings != x.settings { // it missed the reload's own round
 		go recheck(g, x)
+	} else {
+		x.endIfRevoked(g) // its login may have ended since its token was checked
 	}
 }
 
@@ -53,6 +55,21 @@ func (p *Proxy) EndStreams() {
 	for x := range p.streams.open {
 		if x.Standing {
 			x.cancel(shuttingDown())
+		}
+	}
+}
+
+// EndRevoked ends the streams whose logins have ended.
+func (p *Proxy) EndRevoked() {
+	for _, x := range p.streams.list() {
+		x.endIfRevoked(p.current.Load())
+	}
+}
+
+func (x *exchange) endIfRevoked(g *generation) {
+	if endpoint := g.endpoints[x.Endpoint]; endpoint != nil {
+		if _, err := endpoint.Auth.RecheckLogin(x.Caller); err != nil {
+			x.cancel(err)
 		}
 	}
 }
@@ -111,13 +128,17 @@ func (x *exchange) checkAgain(ctx context.Context, g *generation) (*identity.Cal
 	if err := endpoint.Auth.CheckBlocked(x.Caller); err != nil {
 		return nil, err
 	}
+	known, err := endpoint.Auth.RecheckLogin(x.Caller)
+	if err != nil {
+		return nil, err
+	}
 	// A call may outlast its token, and a provider's outage takes no access away. The rules still judge both.
 	if expires := x.Caller.Expires; !expires.IsZero() && time.Now().After(expires) {
-		return x.Caller, endpoint.policy.Recheck(ctx, x.Caller, &x.request)
+		return known, endpoint.policy.Recheck(ctx, known, &x.request)
 	}
 	caller, err := endpoint.identify(context.WithoutCancel(ctx), x.r.Header, x.listener)
 	if wire.HasReason(err, wire.ReasonAuthUnavailable) {
-		caller, err = x.Caller, nil
+		caller, err = known, nil
 	}
 	if err == nil {
 		err = endpoint.policy.Recheck(ctx, caller, &x.request)

@@ -206,7 +206,15 @@ func TestAClientWhoseDocumentDeclaresAKeyMustSignWithIt(t *testing.T) {
 	for _, change := range []authtest.Claims{{"aud": "https://example.com"}, {"iss": "other"}, {"exp": nil}, {"exp": 1}, {"exp": int64(1) << 33}} {
 		s.wantNoTokens(signed(h.key, change), http.StatusUnauthorized, "invalid_client")
 	}
-	s.call(s.wantTokens(signed(h.key, nil)), "echo").WantAdmitted()
+	tokens := s.wantTokens(signed(h.key, authtest.Claims{"jti": "first"}))
+	s.call(tokens, "echo").WantAdmitted()
+
+	// A used assertion serves no other request, not even for another person's login.
+	used := form.Get("client_assertion")
+	for _, form = range []url.Values{a.refreshForm(tokens), a.codeForm(a.answer("bob").Get("code"))} {
+		s.wantNoTokens(withLoginParam(signed(h.key, nil), "client_assertion", used), http.StatusUnauthorized, "invalid_client")
+		s.wantTokens(signed(h.key, authtest.Claims{"jti": form.Get("grant_type")}))
+	}
 }
 
 func TestConnectLogsInAtAGateway(t *testing.T) {

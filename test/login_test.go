@@ -59,6 +59,7 @@ func TestTheOperatorDecidesWhoLogsInAndWithWhichScopes(t *testing.T) {
 	t.Parallel()
 	for _, inUserInfo := range []bool{false, true} {
 		s := newLoginSite(t, loginSetup{auth: "scopes: [read]", login: `allow: [{claims: {email: "*@example.com"}}]
+trust_email: true
 grants: [{scopes: [read]}, {scopes: [admin], to: {claims: {groups: dba}}}]`, top: `endpoints:
   /mcp:
     upstream: a

@@ -46,7 +46,7 @@ func TestDocumentedSettingsAdmitEachProvidersTokens(t *testing.T) {
 
 func TestDocumentedLoginSettingsAdmitOnlyTheirPeople(t *testing.T) {
 	t.Parallel()
-	member := authtest.Claims{"hd": "example.com", "email": "a@example.com", "roles": []string{"mcp-user"}, "groups": []string{"mcp-users"}}
+	member := authtest.Claims{"hd": "example.com", "email": "a@example.com", "email_verified": true, "roles": []string{"mcp-user"}, "groups": []string{"mcp-users"}}
 	for _, heading := range []string{"Google", "Microsoft Entra ID", "Okta", "Auth0", "Keycloak"} {
 		s := &loginSite{t: t, provider: authtest.Start(t), up: harness.NewUpstream(t, harness.UpstreamOptions{})}
 		s.provider.SetPerson("member", member)

@@ -55,12 +55,15 @@ type Issuer struct {
 	Lifetime time.Duration
 	// ClaimsInUserInfo keeps a person's claims out of ID tokens.
 	ClaimsInUserInfo bool
+	// NoIDTokenAtRefresh leaves the ID token out of the answer to a refresh, as OpenID Connect allows.
+	NoIDTokenAtRefresh bool
 
 	t         testing.TB
 	mu        sync.Mutex
 	published []jose.JSONWebKey
 	issued    map[string]Claims
 	people    map[string]Claims
+	userInfos map[string]Claims
 	signIns   map[string]signIn
 	hits      map[string]int
 	down      bool
@@ -71,7 +74,8 @@ type Issuer struct {
 func New(t testing.TB, url string) *Issuer {
 	i := &Issuer{
 		URL: url, Discovery: "/.well-known/openid-configuration", Key: NewKey(t, "first"), Lifetime: time.Hour,
-		t: t, issued: map[string]Claims{}, people: map[string]Claims{}, signIns: map[string]signIn{}, hits: map[string]int{},
+		t: t, issued: map[string]Claims{}, people: map[string]Claims{}, userInfos: map[string]Claims{},
+		signIns: map[string]signIn{}, hits: map[string]int{},
 	}
 	i.Publish(i.Key.Public())
 	return i

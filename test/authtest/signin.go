@@ -28,6 +28,13 @@ func (i *Issuer) SetPerson(subject string, claims Claims) {
 	i.people[subject] = claims
 }
 
+// SetUserInfo has userinfo give other claims for a person than their ID tokens do.
+func (i *Issuer) SetUserInfo(subject string, claims Claims) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.userInfos[subject] = claims
+}
+
 // Dismiss makes a person's tokens useless, as when they leave.
 func (i *Issuer) Dismiss(subject string) {
 	i.mu.Lock()
@@ -79,11 +86,14 @@ func (i *Issuer) redeem(r *http.Request) (status int, body Claims) {
 	}
 	id := Claims{"sub": s.subject, "aud": ClientID, "nonce": s.request.Get("nonce")}
 	if !i.ClaimsInUserInfo {
-		maps.Copy(id, i.describe(s.subject))
+		maps.Copy(id, i.describe(s.subject, false))
 	}
 	body = Claims{
 		"token_type": "Bearer", "expires_in": i.Lifetime.Seconds(), "access_token": i.Opaque(Claims{"sub": s.subject}),
 		"id_token": i.Sign(jose.SigningKey{Algorithm: i.Key.Algorithm, Key: jose.JSONWebKey{KeyID: i.Key.ID, Key: i.Key.Private}}, "JWT", id),
+	}
+	if i.NoIDTokenAtRefresh && r.PostForm.Has("refresh_token") {
+		delete(body, "id_token")
 	}
 	if strings.Contains(s.request.Get("scope"), "offline_access") {
 		body["refresh_token"] = i.keep(s)
@@ -96,13 +106,18 @@ func (i *Issuer) userInfo(r *http.Request) (status int, body Claims) {
 	if !ok {
 		return http.StatusUnauthorized, Claims{"error": "invalid_token"}
 	}
-	return http.StatusOK, i.describe(subject)
+	return http.StatusOK, i.describe(subject, true)
 }
 
-func (i *Issuer) describe(subject string) Claims {
+func (i *Issuer) describe(subject string, forUserInfo bool) Claims {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	claims := Claims{"sub": subject}
-	maps.Copy(claims, i.people[subject])
+	if own, set := i.userInfos[subject]; set && forUserInfo {
+		maps.Copy(claims, own)
+	} else {
+		maps.Copy(claims, i.people[subject])
+	}
+	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
 	return claims
 }

@@ -39,8 +39,15 @@ func (p *Pages) callback(w http.ResponseWriter, r *http.Request, v *vault.Vault)
 		page.Message(w, http.StatusForbidden, "Nothing was connected", "This login did not begin in this browser, or has expired. Begin again at "+p.PublicURL+Path+".")
 		return
 	}
+	person := p.SignedIn(w, r) // they may have been shut out since they began
+	if person == nil {
+		return
+	}
 	p.browsers.SetCookie(w, connectingCookie(v), "", -time.Second)
-	person := identity.Caller{Issuer: began.Issuer, Subject: began.Subject}
+	if began != (starter{person.Issuer, person.Subject}) {
+		page.Message(w, http.StatusForbidden, "Nothing was connected", "This login was begun by another account. Begin again at "+p.PublicURL+Path+".")
+		return
+	}
 	if err := v.Finish(r.Context(), person.Owner(), query); err != nil {
 		p.fail(w, v, err)
 		return

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -28,7 +29,7 @@ func Revoke(ctx context.Context, c *config.Config, subject string, out io.Writer
 	if err != nil {
 		return err
 	}
-	logins, err := login.Revoke(ctx, opened, keys, subject)
+	logins, err := login.Revoke(ctx, opened, keys, subject, cmp.Or(c.Login, new(config.Login)).AccessTokenLifetime)
 	if err != nil {
 		return fmt.Errorf("the store is unavailable: %w", err)
 	}
@@ -41,9 +42,6 @@ func Revoke(ctx context.Context, c *config.Config, subject string, out io.Writer
 		grants += n
 	}
 	fmt.Fprintf(out, "%s: logins ended: %d, upstream grants ended: %d\n", subject, logins, grants)
-	if logins > 0 && c.Login != nil {
-		fmt.Fprintf(out, "access tokens that are already issued expire within %s\n", c.Login.AccessTokenLifetime)
-	}
 	return nil
 }
 

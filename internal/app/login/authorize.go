@@ -17,8 +17,11 @@ const maxStateBytes = 1536
 // request is an authorization request whose client and redirect URI have been checked.
 type request struct {
 	// Client is a digest of the id, which may be long.
-	Client         string   `json:"c"`
-	ClientName     string   `json:"n"`
+	Client     string `json:"c"`
+	ClientName string `json:"n"`
+	// Publisher is the host of the client's document.
+	Publisher      string   `json:"d,omitzero"`
+	Configured     bool     `json:"f,omitzero"`
 	PublicDocument bool     `json:"p,omitzero"`
 	RedirectURI    string   `json:"u"`
 	State          string   `json:"s,omitzero"`
@@ -47,19 +50,23 @@ func (s *Server) authorize(w http.ResponseWriter, r *http.Request) error {
 	if err := s.readParams(req, query); err != nil {
 		return toClient{err, req}
 	}
-	if req.Approval = approvalOf(c, req); s.hasApproved(r, req) {
+	req.Approval = approvalOf(c, req)
+	if at, approved := s.approvedAt(r, req); approved {
 		req.Trusted = true
-		return s.sendToProvider(w, r, &pending{Request: req})
+		return s.sendToProvider(w, r, &pending{Request: req, Remembered: &at})
 	}
-	s.askConsent(w, r, c, req)
+	s.askConsent(w, r, req)
 	return nil
 }
 
 // newRequest checks the redirect URI and the state. Until they pass, no error may be redirected to the client.
 func newRequest(c *client, query url.Values) (*request, error) {
 	req := &request{
-		Client: digest(c.id), ClientName: c.Name, PublicDocument: c.source == documented && c.isPublic(),
+		Client: digest(c.id), ClientName: c.Name, Configured: c.source == configured, PublicDocument: c.source == documented && c.isPublic(),
 		RedirectURI: query.Get("redirect_uri"), State: query.Get("state"),
+	}
+	if c.source == documented {
+		req.Publisher = hostOf(c.id)
 	}
 	if req.RedirectURI == "" && len(c.RedirectURIs) == 1 {
 		req.RedirectURI = c.RedirectURIs[0]

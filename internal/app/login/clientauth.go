@@ -3,6 +3,8 @@ package login
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -12,12 +14,15 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 	"github.com/go-json-experiment/json"
 
+	"mcp-gateway/internal/base/store"
 	"mcp-gateway/internal/wire"
 )
 
 const (
 	assertionType        = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 	maxAssertionLifetime = time.Hour
+	// maxAssertionsAnHour bounds what one person's clients add to the store. It is twenty for each login that they may have.
+	maxAssertionsAnHour = 20 * maxLogins
 )
 
 // credentials are what a request to the token or the revocation endpoint says of its client.
@@ -84,7 +89,7 @@ func (s *Server) authenticate(ctx context.Context, given credentials, t ticket) 
 	case c.SecretDigest != "" && !slices.ContainsFunc(given.secrets, func(secret string) bool { return hasDigest(secret, c.SecretDigest) }):
 		return refuse(codeInvalidClient, "the client's secret is missing or wrong")
 	case c.document != nil && isOwner: // a stranger must not make the gateway verify with a key of their choice
-		err = s.checkAssertion(ctx, c, given.assertion)
+		err = s.checkAssertion(ctx, c, given.assertion, t.Subject)
 	}
 	if err == nil && !isOwner {
 		return refuse(codeInvalidGrant, "the code or token is unknown, has expired, or is another client's")
@@ -93,7 +98,7 @@ func (s *Server) authenticate(ctx context.Context, given credentials, t ticket) 
 }
 
 // checkAssertion follows RFC 7523, section 3.
-func (s *Server) checkAssertion(ctx context.Context, c *client, assertion *jwt.JSONWebToken) (err error) {
+func (s *Server) checkAssertion(ctx context.Context, c *client, assertion *jwt.JSONWebToken, subject string) (err error) {
 	if assertion == nil {
 		return refuse(codeInvalidClient, "the client's document declares private_key_jwt, so it must send client_assertion")
 	}
@@ -113,9 +118,37 @@ func (s *Server) checkAssertion(ctx context.Context, c *client, assertion *jwt.J
 		if claims.Validate(want) != nil || claims.Expiry == nil || time.Until(claims.Expiry.Time()) > maxAssertionLifetime+jwt.DefaultLeeway {
 			return refuse(codeInvalidClient, "client_assertion needs the client as iss and sub, the gateway as aud, and an exp within the hour")
 		}
-		return nil
+		return s.spendAssertion(ctx, claims, subject)
 	}
 	return refuse(codeInvalidClient, "client_assertion is not signed with a key of the client's")
+}
+
+// spendAssertion lets an assertion be used once. The subject is that of the login that it is used for.
+func (s *Server) spendAssertion(ctx context.Context, claims jwt.Claims, subject string) error {
+	tooMany := refuse(codeUnavailable, "this account's clients have authenticated too often: try again later")
+	hour := store.Key{Owner: subject, Name: time.Now().UTC().Format("2006-01-02 15")}
+	err := s.records.assertionCounts.Update(ctx, hour, time.Hour, func(count *int) (*int, error) {
+		if count = cmp.Or(count, new(int)); *count >= maxAssertionsAnHour {
+			return nil, tooMany
+		}
+		return new(*count + 1), nil
+	})
+	if errors.Is(err, tooMany) {
+		return tooMany
+	}
+	first := false
+	if err == nil {
+		// The signature cannot name it, since a valid one can be turned into another. The times stand in for a missing jti.
+		key := store.Key{Owner: claims.Issuer, Name: fmt.Sprint(claims.IssuedAt.Time().Unix(), *claims.Expiry, " ", claims.ID)}
+		first, err = s.records.assertions.Swap(ctx, key, nil, new(true), time.Until(claims.Expiry.Time())+jwt.DefaultLeeway+endingMargin)
+	}
+	switch {
+	case err != nil:
+		return storeDown(err)
+	case !first:
+		return refuse(codeInvalidClient, "client_assertion was used before: make one with a new jti for each request")
+	}
+	return nil
 }
 
 func checkKeySet(set wire.Value) error {

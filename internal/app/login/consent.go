@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,15 +36,13 @@ type consentView struct {
 	Action, Request, Token string
 }
 
-func (s *Server) askConsent(w http.ResponseWriter, r *http.Request, c *client, req *request) {
+func (s *Server) askConsent(w http.ResponseWriter, r *http.Request, req *request) {
 	sealed := sealFor(s.opts.Keys, formLifetime, req, "request")
 	view := consentView{
-		Name: c.Name, Configured: c.source == configured, RedirectURI: req.RedirectURI, Resource: req.Resource, Scopes: req.Scopes,
+		Name: req.ClientName, Publisher: req.Publisher, Configured: req.Configured,
+		RedirectURI: req.RedirectURI, Resource: req.Resource, Scopes: req.Scopes,
 		Provider: hostOf(s.opts.Provider.Issuer), ProviderScopes: s.opts.Provider.Scopes,
 		Action: s.opts.PublicURL + pathConsent, Request: sealed, Token: s.browsers.FormToken(w, r, "consent"),
-	}
-	if c.source == documented {
-		view.Publisher = hostOf(c.id)
 	}
 	if req.leadsToSite() {
 		view.Site = req.redirect().Host
@@ -71,8 +70,8 @@ func (s *Server) consent(w http.ResponseWriter, r *http.Request) error {
 		return toClient{refuse(codeAccessDenied, "the person did not allow the application"), req}
 	}
 	if req.Approval != "" {
-		approvals := slices.DeleteFunc(s.approvals(r), func(a string) bool { return a == req.Approval })
-		approvals = append(approvals[max(0, len(approvals)+1-maxApprovals):], req.Approval)
+		approvals := slices.DeleteFunc(s.approvals(r), func(a string) bool { return strings.HasPrefix(a, req.Approval) })
+		approvals = append(approvals[max(0, len(approvals)+1-maxApprovals):], req.Approval+strconv.FormatInt(time.Now().UnixMicro(), 10))
 		s.browsers.SetCookie(w, consentCookie, sealFor(s.opts.Keys, consentLifetime, approvals, consentCookie), consentLifetime)
 	}
 	return s.sendToProvider(w, r, &pending{Request: req})
@@ -87,10 +86,18 @@ func approvalOf(c *client, req *request) string {
 	return digest(strings.Join(append([]string{req.Client, withoutLoopbackPort(req.RedirectURI), req.Resource}, req.Scopes...), " "))
 }
 
-func (s *Server) hasApproved(r *http.Request, req *request) bool {
-	return req.Approval != "" && slices.Contains(s.approvals(r), req.Approval)
+// approvedAt returns when this browser allowed a request, in Unix microseconds, or 0 if its cookie does not say.
+func (s *Server) approvedAt(r *http.Request, req *request) (at int64, approved bool) {
+	for _, approval := range s.approvals(r) {
+		if when, found := strings.CutPrefix(approval, req.Approval); found && req.Approval != "" {
+			at, _ = strconv.ParseInt(when, 10, 64)
+			return at, true
+		}
+	}
+	return 0, false
 }
 
+// approvals are each an approvalOf, followed by its time.
 func (s *Server) approvals(r *http.Request) []string {
 	approvals, _ := openFresh[[]string](s.opts.Keys, s.browsers.Cookie(r, consentCookie), consentCookie)
 	return approvals

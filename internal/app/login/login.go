@@ -2,7 +2,7 @@
 // and one ordinary OpenID Connect client of the operator's provider.
 //
 // A login goes through authorize.go (the request), consent.go, signin.go (to the
-// provider and back), token.go (the code) and refresh.go. Client ids, codes,
+// provider and back), token.go (the code), refresh.go and revoke.go. Client ids, codes,
 // tokens and cookies are sealed, so any replica reads them. The store holds one record
 // for each login, and is written only once the provider has named the person.
 package login
@@ -44,6 +44,12 @@ type Options struct {
 	// Allow says who may log in.
 	Allow  []People
 	Grants []Grant
+	// Blocked are globs for the subjects who get no token and no page.
+	Blocked []string
+	// TrustEmail takes an address as verified where the provider does not say.
+	TrustEmail bool
+	// RestrictingClaims are those that a person may gain by losing, and PermittingClaims the others that give them something.
+	RestrictingClaims, PermittingClaims []string
 
 	Clients []Client
 	// Documents lets a client be known by the URL of its metadata document.
@@ -59,7 +65,9 @@ type Options struct {
 
 	Keys  *seal.Keys
 	Store store.Store
-	Log   *slog.Logger
+	// Revocations must follow the same store.
+	Revocations *Revocations
+	Log         *slog.Logger
 	// Count is told the outcome of each step: "ok", or an OAuth error code.
 	Count func(step, outcome string)
 }
@@ -69,6 +77,8 @@ type Resource struct {
 	URL string
 	// Scopes stand in where a client asks for none.
 	Scopes []string
+	// Blocked are globs for further subjects who get no token for it.
+	Blocked []string
 }
 
 // Server is the authorization server. It needs no closing.
@@ -78,9 +88,8 @@ type Server struct {
 	provider  *provider
 	documents *documents
 	records   records
-	// checked caches the access tokens that were unsealed. ended has the logins that this process has ended.
+	// checked caches the access tokens that were unsealed.
 	checked bounded.Map[string, *checkedToken]
-	ended   bounded.Map[string, struct{}]
 
 	consentPage *page.Template[consentView]
 	returnPage  *page.Template[returnView]
@@ -97,7 +106,6 @@ func New(opts Options) (*Server, error) {
 		provider:    newProvider(opts.Provider, opts.PublicURL+pathCallback),
 		records:     newRecords(opts.Store, opts.Keys),
 		checked:     bounded.New(otter.Options[string, *checkedToken]{MaximumWeight: checkedCacheBytes, Weigher: weighChecked}),
-		ended:       bounded.New(otter.Options[string, struct{}]{MaximumSize: maxEndedLogins}),
 		consentPage: page.New[consentView](consentHTML),
 		returnPage:  page.New[returnView](returnHTML),
 	}, nil

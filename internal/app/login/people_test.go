@@ -14,7 +14,7 @@ func TestARefusalTellsAMissingClaimFromAWrongOne(t *testing.T) {
 		`{"groups":["sales"]}`:      `the subject is "ana"`,
 		`{"email":"a@example.com"}`: `the subject is "ana", and the provider gave no claim groups (auth.login.scopes, auth.login.claims)`,
 	} {
-		if cause := errors.Unwrap(s.admit(person{"ana", wire.Value(claims)})); cause == nil || cause.Error() != want {
+		if cause := errors.Unwrap(s.admit(person{Subject: "ana", Claims: wire.Value(claims)})); cause == nil || cause.Error() != want {
 			t.Errorf("%s: got %v", claims, cause)
 		}
 	}

@@ -25,8 +25,6 @@ const (
 	providerTimeout  = 15 * time.Second
 	maxProviderBytes = 1 << 20
 	rediscoverAfter  = time.Hour
-	// maxClaimBytes keeps an access token within the size that the front door takes.
-	maxClaimBytes = 20 << 10
 )
 
 var errTokenRejected = errors.New("the provider rejected its own access token")
@@ -58,7 +56,7 @@ type discovery struct {
 // providerSession is what it takes to ask the provider about a person again.
 type providerSession struct {
 	Subject string `json:"sub"`
-	// IDClaims are the wanted claims of the latest ID token.
+	// IDClaims are the wanted claims of the ID token in the latest answer, if that had one.
 	IDClaims     wire.Value `json:"id_claims"`
 	AccessToken  string     `json:"access_token"`
 	RefreshToken string     `json:"refresh_token"`
@@ -172,8 +170,8 @@ func (p *provider) redeem(ctx context.Context, answer url.Values, flow *pending)
 	if err != nil || id == nil || id.Subject == "" || subtle.ConstantTimeCompare([]byte(id.Nonce), []byte(flow.Nonce)) != 1 {
 		return who, session, refuse(codeAccessDenied, "the identity provider gave no valid ID token for this sign-in").because(err)
 	}
-	session = providerSession{id.Subject, p.wantedClaims(id), token.AccessToken, token.RefreshToken}
-	who, err = p.readPerson(ctx, d, &session, false)
+	session = providerSession{Subject: id.Subject, AccessToken: token.AccessToken, RefreshToken: token.RefreshToken}
+	who, err = p.readPerson(ctx, d, &session, p.wantedClaims(id), false)
 	return who, session, err
 }
 
@@ -200,7 +198,7 @@ func (p *provider) recheck(ctx context.Context, session *providerSession) (perso
 		if d.UserInfoEndpoint() == "" {
 			return person{}, refuse(codeInvalidGrant, "the identity provider gave no refresh token: log in again (auth.login.scopes)")
 		}
-		return p.readPerson(ctx, d, session, true)
+		return p.readPerson(ctx, d, session, nil, true)
 	}
 	token, err := d.oauth.TokenSource(ctx, &oauth2.Token{RefreshToken: session.RefreshToken}).Token()
 	if err != nil {
@@ -211,12 +209,12 @@ func (p *provider) recheck(ctx context.Context, session *providerSession) (perso
 	switch {
 	case err != nil:
 		return person{}, providerDown(err)
-	case id != nil && id.Subject != session.Subject:
+	case id == nil:
+		return p.readPerson(ctx, d, session, nil, false)
+	case id.Subject != session.Subject:
 		return person{}, providerEnded().because(errors.New("its ID token names another subject"))
-	case id != nil:
-		session.IDClaims = p.wantedClaims(id)
 	}
-	return p.readPerson(ctx, d, session, id == nil && len(p.opts.Claims) > 0)
+	return p.readPerson(ctx, d, session, p.wantedClaims(id), false)
 }
 
 func providerEnded() *failure {
@@ -244,51 +242,4 @@ func (p *provider) verify(ctx context.Context, d *discovery, token *oauth2.Token
 		return nil, nil
 	}
 	return d.Verifier(&oidc.Config{ClientID: p.opts.ClientID}).Verify(ctx, text)
-}
-
-// readPerson returns the ID token's claims, completed from the userinfo endpoint if that token is old or lacks one.
-func (p *provider) readPerson(ctx context.Context, d *discovery, session *providerSession, oldIDToken bool) (person, error) {
-	claims := session.IDClaims
-	lacking := slices.ContainsFunc(p.opts.Claims, func(name string) bool { return claims.Get(name).IsNothing() }) ||
-		!claims.Get("email").IsNothing() && claims.Get("email_verified").IsNothing()
-	if d.UserInfoEndpoint() != "" && (oldIDToken || lacking) {
-		info, err := d.UserInfo(ctx, oauth2.StaticTokenSource(&oauth2.Token{AccessToken: session.AccessToken}))
-		switch {
-		case errors.Is(err, errTokenRejected):
-			return person{}, providerEnded().because(err)
-		case err != nil:
-			return person{}, providerDown(err)
-		case info.Subject != session.Subject:
-			return person{}, providerEnded().because(errors.New("its userinfo names another subject"))
-		}
-		for name, value := range p.wantedClaims(info).Members() {
-			if oldIDToken || claims.Get(name).IsNothing() {
-				claims = claims.With(value, name)
-			}
-			session.IDClaims = session.IDClaims.Without(name) // or it would come back once userinfo leaves it out
-		}
-	}
-	if verified, _ := claims.Get("email_verified").Scalar(); verified == "false" {
-		claims = claims.Without("email") // anyone could have typed it in
-	}
-	if !slices.Contains(p.opts.Claims, "email_verified") {
-		claims = claims.Without("email_verified")
-	}
-	if len(claims) > maxClaimBytes {
-		return person{}, refuse(codeAccessDenied, fmt.Sprintf("this account's claims are over %d bytes (auth.login.claims)", maxClaimBytes))
-	}
-	return person{session.Subject, claims}, nil
-}
-
-// wantedClaims returns the configured claims of an ID token or of userinfo, and email_verified.
-func (p *provider) wantedClaims(source interface{ Claims(into any) error }) wire.Value {
-	var all wire.Value
-	_ = source.Claims(&all) // go-oidc has parsed the same text
-	claims := wire.Object{}
-	for name, value := range all.Members() {
-		if name == "email_verified" || slices.Contains(p.opts.Claims, name) {
-			claims[name] = value
-		}
-	}
-	return claims.Value()
 }

@@ -28,25 +28,45 @@ type record struct {
 	Current    tokens `json:"current"`
 	// Replaced has the times at which the last few generations were replaced, newest first.
 	Replaced []time.Time `json:"replaced"`
+	// LastIssued, in Unix microseconds, and EarlierExpiry are the latest of all generations and of those before Current.
+	LastIssued    int64     `json:"last_issued,omitzero"`
+	EarlierExpiry time.Time `json:"earlier_expiry,omitzero"`
+}
+
+// lastExpiry is when all of the login's access tokens have expired. Their lifetime may have been shortened since the first.
+func (r *record) lastExpiry() time.Time {
+	if r.EarlierExpiry.After(r.Current.Expires) {
+		return r.EarlierExpiry
+	}
+	return r.Current.Expires
 }
 
 type records struct {
 	logins *store.Table[record]
 	// lists has the names of each person's logins, oldest first.
 	lists *store.Table[[]string]
+	// withdrawals has the time, in Unix microseconds, up to which a person's remembered consent no longer counts.
+	withdrawals *store.Table[int64]
+	// assertions has those that clients have used, and assertionCounts how many each person's did in an hour.
+	assertions      *store.Table[bool]
+	assertionCounts *store.Table[int]
 }
 
 func newRecords(s store.Store, keys *seal.Keys) records {
-	return records{store.NewTable[record](s, keys, "login"), store.NewTable[[]string](s, keys, "logins")}
+	return records{
+		logins: store.NewTable[record](s, keys, "login"), lists: store.NewTable[[]string](s, keys, "logins"),
+		withdrawals: store.NewTable[int64](s, keys, "withdrawn"),
+		assertions:  store.NewTable[bool](s, keys, "assertion"), assertionCounts: store.NewTable[int](s, keys, "assertions"),
+	}
 }
 
 // add stores a new login. It expires with its code, unless the code is redeemed.
-func (r records) add(ctx context.Context, key store.Key, login *record) error {
+// If the person has too many, it returns the name of their oldest, which the caller must end.
+func (r records) add(ctx context.Context, key store.Key, login *record) (oldest string, err error) {
 	if err := r.logins.Put(ctx, key, login, codeLifetime); err != nil {
-		return err
+		return "", err
 	}
-	var oldest string
-	err := r.lists.Update(ctx, store.Key{Owner: key.Owner}, time.Until(login.Expires), func(old *[]string) (*[]string, error) {
+	err = r.lists.Update(ctx, store.Key{Owner: key.Owner}, time.Until(login.Expires), func(old *[]string) (*[]string, error) {
 		var names []string
 		if old != nil {
 			names = *old
@@ -62,27 +82,10 @@ func (r records) add(ctx context.Context, key store.Key, login *record) error {
 		}
 		return new(append(names, key.Name)), nil
 	})
-	if err == nil && oldest != "" {
-		_, err = r.logins.Take(ctx, store.Key{Owner: key.Owner, Name: oldest})
-	}
-	return err
+	return oldest, err
 }
 
-// end deletes a login. Its access tokens stop at once in this process, and in any other when they expire.
-func (s *Server) end(ctx context.Context, t ticket, why string) error {
-	s.ended.Set(t.Login, struct{}{})
-	login, err := s.records.logins.Take(ctx, t.key())
-	if err != nil {
-		return storeDown(err)
-	}
-	if login != nil {
-		s.opts.Log.Info("login ended", "subject", t.Subject, "client", login.ClientName, "reason", why)
-	}
-	return nil
-}
-
-// Revoke ends a subject's logins, and returns how many there were.
-func Revoke(ctx context.Context, s store.Store, keys *seal.Keys, subject string) (int, error) {
-	ended, err := newRecords(s, keys).logins.TakeAll(ctx, subject)
-	return len(ended), err
+// withdrawConsent has a person asked again about each client that they have allowed so far.
+func (r records) withdrawConsent(ctx context.Context, subject string) error {
+	return r.withdrawals.Put(ctx, store.Key{Owner: subject}, new(time.Now().UnixMicro()), consentLifetime)
 }

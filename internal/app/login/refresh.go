@@ -40,19 +40,21 @@ func (s *Server) refresh(ctx context.Context, client credentials, form url.Value
 	if err != nil {
 		return tokens{}, err
 	}
-	if behind := login.Generation - t.Generation; behind > 0 {
-		if behind > len(login.Replaced) || arrived.Sub(login.Replaced[behind-1]) > s.opts.RefreshGrace {
-			return tokens{}, s.endWith(ctx, t, refuse(codeInvalidGrant, "the refresh token was used before, so the login has been ended"))
-		}
-		if time.Now().Before(login.Current.Expires) {
+	behind := login.Generation - t.Generation
+	switch {
+	case behind > len(login.Replaced) || behind > 0 && arrived.Sub(login.Replaced[behind-1]) > s.opts.RefreshGrace:
+		return tokens{}, s.replayed(ctx, t, "refresh token")
+	case s.isBlocked(t.Subject, login.Resource): // the login stays, for when the block is lifted
+		return tokens{}, blocked(codeInvalidGrant, t.Subject)
+	case behind > 0:
+		if _, err := s.Identify(login.Current.Access, login.Resource); err == nil {
 			return login.Current, nil
 		}
 	}
 
 	failed := s.rotate(ctx, login, t, client.id, form)
 	if failed != nil && !hasCode(failed, codeUnavailable) {
-		why := asFailure(failed)
-		return tokens{}, s.endWith(ctx, t, refuse(codeInvalidGrant, why.Description).because(why.cause))
+		return tokens{}, s.endWith(ctx, t, asInvalidGrant(failed))
 	}
 	// This also follows a failure, which may have come after the provider replaced its own token.
 	switch kept, err := s.records.logins.Swap(ctx, t.key(), version, login, time.Until(login.Expires)); {
@@ -68,6 +70,7 @@ func (s *Server) refresh(ctx context.Context, client credentials, form url.Value
 
 // rotate issues a login's next tokens. It asks the provider again, so that claims and scopes are current.
 func (s *Server) rotate(ctx context.Context, login *record, t ticket, clientID string, form url.Values) error {
+	before := *login
 	who, err := s.provider.recheck(ctx, &login.Provider)
 	if err != nil {
 		return err
@@ -75,11 +78,14 @@ func (s *Server) rotate(ctx context.Context, login *record, t ticket, clientID s
 	if err := s.admit(who); err != nil {
 		return err
 	}
+	login.Person = who
+	if err := s.checkVanished(&before, login); err != nil {
+		return err
+	}
 	scopes := login.Scopes
 	if asked := s.keepKnown(strings.Fields(form.Get("scope"))); len(asked) > 0 { // it can narrow them, and no more
 		scopes = slices.DeleteFunc(asked, func(scope string) bool { return !slices.Contains(login.Scopes, scope) })
 	}
-	login.Person = who
 	login.Replaced = append([]time.Time{time.Now()}, login.Replaced[:min(len(login.Replaced), maxReplaced-1)]...)
 	s.issue(login, t, clientID, scopes)
 	return nil

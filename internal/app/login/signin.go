@@ -2,6 +2,7 @@ package login
 
 import (
 	"crypto/rand"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"mcp-gateway/internal/app/login/page"
 	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/store"
 )
 
 const (
@@ -33,6 +35,27 @@ type pending struct {
 	ReturnTo string   `json:"r,omitzero"`
 	Verifier string   `json:"v"`
 	Nonce    string   `json:"n"`
+	// Remembered is when the person allowed the Request, in Unix microseconds, if they were not asked this time.
+	Remembered *int64 `json:"m,omitzero"`
+}
+
+// signIn is the content of the cookie by which the pages know a person.
+type signIn struct {
+	Subject string `json:"s"`
+	// At is in Unix microseconds.
+	At int64 `json:"a"`
+	// Entry is the entryDigest of what let them in. Their claims would not fit in a cookie.
+	Entry string `json:"e"`
+}
+
+func (s *Server) entryDigest(entry People) string {
+	return digest(fmt.Sprintf("%q %q %t", entry.Subject, entry.Claims, s.opts.TrustEmail))
+}
+
+// stillHolds reports whether nothing has been revoked since a sign-in, and what allowed it is still in the config.
+func (s *Server) stillHolds(in signIn) bool {
+	return s.opts.Revocations.ready() && !s.opts.Revocations.current().endSignIn(personKey(in.Subject), in.At) && !s.isBlocked(in.Subject, "") &&
+		slices.ContainsFunc(s.opts.Allow, func(entry People) bool { return s.entryDigest(entry) == in.Entry })
 }
 
 // SignedIn returns who is signed in in this browser, with the Issuer and Subject that their
@@ -40,10 +63,13 @@ type pending struct {
 // comes back with a GET of the request's path and query.
 func (s *Server) SignedIn(w http.ResponseWriter, r *http.Request) *identity.Caller {
 	issuer := s.opts.Provider.Issuer
-	if subject, ok := openFresh[string](s.opts.Keys, s.browsers.Cookie(r, sessionCookie), sessionCookie, issuer); ok {
-		return &identity.Caller{Issuer: issuer, Subject: subject}
+	if in, ok := openFresh[signIn](s.opts.Keys, s.browsers.Cookie(r, sessionCookie), sessionCookie, issuer); ok && s.stillHolds(in) {
+		return &identity.Caller{Issuer: issuer, Subject: in.Subject}
 	}
 	s.forPerson("sign_in", func(w http.ResponseWriter, r *http.Request) error {
+		if !s.opts.Revocations.ready() { // no sign-in would hold, and the browser would go round in circles
+			return storeDown(nil)
+		}
 		return s.sendToProvider(w, r, &pending{ReturnTo: r.URL.RequestURI()})
 	})(w, r)
 	return nil
@@ -103,15 +129,46 @@ func (s *Server) callback(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return flow.failed(err)
 	}
-	if flow.Request == nil {
-		s.browsers.SetCookie(w, sessionCookie, sealFor(s.opts.Keys, sessionLifetime, who.Subject, sessionCookie, s.opts.Provider.Issuer), sessionLifetime)
-		page.Redirect(w, s.opts.PublicURL+"/"+strings.TrimPrefix(flow.ReturnTo, "/"))
-		return nil
+	if email := s.believed(who).Unverified; email.Address != "" {
+		s.opts.Log.Warn("email claim dropped", "subject", who.Subject, "reason", email.problem())
 	}
-	code, err := s.newCode(r.Context(), flow.Request, who, session)
-	if err != nil {
+	if flow.Request == nil {
+		return s.signInToPage(w, flow, who)
+	}
+	if err := s.returnToClient(w, r, flow, who, session); err != nil {
 		return flow.failed(err)
 	}
-	page.Redirect(w, s.answerURL(flow.Request, url.Values{"code": {code}}))
 	return nil
+}
+
+func (s *Server) signInToPage(w http.ResponseWriter, flow *pending, who person) error {
+	if s.isBlocked(who.Subject, "") {
+		return blocked(codeAccessDenied, who.Subject)
+	}
+	in := signIn{who.Subject, time.Now().UnixMicro(), s.entryDigest(*s.allowedBy(who))}
+	s.browsers.SetCookie(w, sessionCookie, sealFor(s.opts.Keys, sessionLifetime, in, sessionCookie, s.opts.Provider.Issuer), sessionLifetime)
+	page.Redirect(w, s.opts.PublicURL+"/"+strings.TrimPrefix(flow.ReturnTo, "/"))
+	return nil
+}
+
+// returnToClient sends the browser back with a code. Only now is it known whose consent was remembered, so it may have to ask after all.
+func (s *Server) returnToClient(w http.ResponseWriter, r *http.Request, flow *pending, who person, session providerSession) error {
+	if s.isBlocked(who.Subject, flow.Request.Resource) {
+		return blocked(codeAccessDenied, who.Subject)
+	}
+	if flow.Remembered != nil {
+		withdrawn, _, err := s.records.withdrawals.Get(r.Context(), store.Key{Owner: who.Subject})
+		if err != nil {
+			return storeDown(err)
+		}
+		if withdrawn != nil && *flow.Remembered <= *withdrawn {
+			s.askConsent(w, r, flow.Request)
+			return nil
+		}
+	}
+	code, err := s.newCode(r.Context(), flow.Request, who, session)
+	if err == nil {
+		page.Redirect(w, s.answerURL(flow.Request, url.Values{"code": {code}}))
+	}
+	return err
 }

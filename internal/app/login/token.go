@@ -67,10 +67,16 @@ func (s *Server) binding(kind string) []string { return []string{kind, s.opts.Pr
 
 func (s *Server) newCode(ctx context.Context, req *request, who person, session providerSession) (string, error) {
 	t := ticket{Subject: who.Subject, Login: rand.Text(), Client: req.Client, PublicDocument: req.PublicDocument}
-	if err := s.records.add(ctx, t.key(), &record{
+	oldest, err := s.records.add(ctx, t.key(), &record{
 		Person: who, Provider: session, ClientName: req.ClientName, Resource: req.Resource, Scopes: req.Scopes, Expires: time.Now().Add(s.opts.Lifetime),
-	}); err != nil {
+	})
+	if err != nil {
 		return "", storeDown(err)
+	}
+	if oldest != "" {
+		if err := s.end(ctx, ticket{Subject: who.Subject, Login: oldest}, "the person has too many logins"); err != nil {
+			return "", err
+		}
 	}
 	return sealFor(s.opts.Keys, codeLifetime, code{t, req.Challenge, digest(req.RedirectURI)}, s.binding("code")...), nil
 }
@@ -113,6 +119,12 @@ func (s *Server) redeemCode(ctx context.Context, client credentials, form url.Va
 		return tokens{}, err
 	}
 	if login.Generation == 0 {
+		if s.isBlocked(c.Ticket.Subject, login.Resource) {
+			return tokens{}, blocked(codeInvalidGrant, c.Ticket.Subject)
+		}
+		if err := s.admit(login.Person); err != nil {
+			return tokens{}, s.endWith(ctx, c.Ticket, asInvalidGrant(err))
+		}
 		s.issue(login, c.Ticket, client.id, login.Scopes)
 		if first, err := s.records.logins.Swap(ctx, c.Ticket.key(), version, login, time.Until(login.Expires)); err != nil {
 			return tokens{}, storeDown(err)
@@ -122,7 +134,7 @@ func (s *Server) redeemCode(ctx context.Context, client credentials, form url.Va
 			return login.Current, nil
 		}
 	}
-	return tokens{}, s.endWith(ctx, c.Ticket, refuse(codeInvalidGrant, "the code was used before, so the login has been ended"))
+	return tokens{}, s.replayed(ctx, c.Ticket, "code")
 }
 
 // load returns a login, if the request is for its endpoint.
@@ -133,6 +145,8 @@ func (s *Server) load(ctx context.Context, t ticket, form url.Values) (*record, 
 		return nil, nil, storeDown(err)
 	case login == nil || s.findResource(login.Resource) == nil:
 		return nil, nil, loginOver()
+	case s.opts.Revocations.current().endLogin(personKey(t.Subject), t.Login): // the store was down when it ended
+		return nil, nil, s.endWith(ctx, t, loginOver())
 	}
 	if name := form.Get("resource"); name != "" {
 		if asked := s.findResource(name); asked == nil || asked.URL != login.Resource {
@@ -144,12 +158,10 @@ func (s *Server) load(ctx context.Context, t ticket, form url.Values) (*record, 
 
 func loginOver() *failure { return refuse(codeInvalidGrant, "this login has ended: log in again") }
 
-// endWith ends a login and returns why, or else the error of the store.
-func (s *Server) endWith(ctx context.Context, t ticket, why *failure) error {
-	if err := s.end(context.WithoutCancel(ctx), t, why.Description); err != nil {
-		return err
-	}
-	return why
+// asInvalidGrant gives a refusal the code by which a client knows to log in again.
+func asInvalidGrant(err error) *failure {
+	why := asFailure(err)
+	return refuse(codeInvalidGrant, why.Description).because(why.cause)
 }
 
 // issue gives a login its next tokens.
@@ -158,9 +170,10 @@ func (s *Server) issue(login *record, t ticket, clientID string, scopes []string
 	t.Generation = login.Generation
 	left := time.Until(login.Expires)
 	access := accessToken{
-		Ticket: t, Resource: login.Resource, Scopes: s.granted(login.Person, scopes), Claims: login.Person.Claims,
-		Expires: time.Now().Add(min(left, s.opts.AccessTokenLifetime)),
+		Ticket: t, Resource: login.Resource, Scopes: s.granted(login.Person, scopes), Claims: login.Person.Claims, Unverified: login.Person.Unverified,
+		Issued: time.Now().UnixMicro(), Expires: time.Now().Add(min(left, s.opts.AccessTokenLifetime)),
 	}
+	login.LastIssued, login.EarlierExpiry = max(login.LastIssued, access.Issued), login.lastExpiry()
 	if isDocumentID(clientID) || s.configuredClient(clientID) != nil { // a dynamically registered id is long and opaque
 		access.ClientID = clientID
 	}
@@ -169,29 +182,4 @@ func (s *Server) issue(login *record, t ticket, clientID string, scopes []string
 		Refresh: refreshPrefix + sealFor(s.opts.Keys, left, t, s.binding("refresh token")...),
 		Scopes:  access.Scopes, Expires: access.Expires,
 	}
-}
-
-// revoke follows RFC 7009. Either kind of token ends the whole login, and an unknown one is no error.
-func (s *Server) revoke(w http.ResponseWriter, r *http.Request) error {
-	form, client, err := readClientForm(w, r)
-	if err != nil {
-		return err
-	}
-	if !form.Has("token") {
-		return invalidRequest("token is missing")
-	}
-	t, known := s.openRefresh(form.Get("token"))
-	if access, ok := s.openAccess(form.Get("token")); ok {
-		t, known = access.Ticket, true
-	}
-	if known {
-		if err := s.authenticate(r.Context(), client, t); err != nil {
-			return err
-		}
-		if err := s.end(r.Context(), t, "the client revoked it"); err != nil {
-			return err
-		}
-	}
-	writeJSON(w, http.StatusOK, struct{}{})
-	return nil
 }

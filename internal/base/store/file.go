@@ -75,8 +75,11 @@ func (f *File) Key() (secret string, err error) {
 	return secret, err
 }
 
-// Get implements Store.
+// Get implements Store. It makes no file, so a gateway that only looks does not get in the way of one being put back.
 func (f *File) Get(ctx context.Context, key string) (value []byte, err error) {
+	if _, err := os.Stat(f.path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	err = f.transact(ctx, func(entries *bbolt.Bucket) (bool, error) {
 		value = bytes.Clone(unexpired(entries.Get([]byte(key))))
 		return false, nil

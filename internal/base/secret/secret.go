@@ -1,0 +1,161 @@
+// Package secret tells which of the gateway's settings are secrets, and masks them in any text.
+//
+// A server's words are masked where they enter the gateway, before anything can clip them, and
+// the log masks again what is written to it.
+package secret
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"slices"
+	"strings"
+)
+
+// Grade says how sure it is that a text is the secret, wherever it turns up. That decides where it is masked.
+type Grade uint8
+
+const (
+	// Possible is any value that a server is given. It is masked only in what that server prints, which no client gets.
+	Possible Grade = iota
+	// Likely is a secret short enough to occur by chance, or a value that only looks like a key. It is masked in errors too.
+	Likely
+	// Certain is a credential. It is masked in results too.
+	Certain
+)
+
+const (
+	// shortest is the least length that is masked. Anything shorter occurs in any text.
+	shortest = 6
+	// unnamed stands for a secret that has no name of its own, such as a URL's password.
+	unnamed = "hidden"
+)
+
+// Secret is a value to be masked. Name, in brackets, takes its place.
+type Secret struct {
+	Name, Value string
+	Grade       Grade
+}
+
+// Set masks some secrets. It never changes, and a nil Set is empty.
+type Set struct {
+	// needles are sorted by length.
+	needles []needle
+}
+
+// NewSet returns nil if none of the secrets is long enough to be masked.
+func NewSet(secrets ...Secret) *Set {
+	var needles []needle
+	for _, s := range secrets {
+		if len(s.Value) < shortest {
+			continue
+		}
+		needles = append(needles, newNeedle(s))
+		for _, encoded := range inBase64(s) {
+			needles = append(needles, newNeedle(encoded))
+		}
+	}
+	return setOf(needles)
+}
+
+// inBase64 returns what base64 makes of a secret at each of the three places where it may begin, as in a
+// Basic header that a server has built. Results keep these, since a mask would break an encoded file.
+func inBase64(s Secret) (forms []Secret) {
+	for offset := 0; offset < 3 && s.Grade > Possible; offset++ {
+		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), s.Value...))
+		if whole := encoded[(offset*8+5)/6 : (offset+len(s.Value))*8/6]; len(whole) > shortest {
+			forms = append(forms, Secret{s.Name, whole, Likely})
+		}
+	}
+	return forms
+}
+
+func setOf(needles []needle) *Set {
+	if len(needles) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(needles, func(a, b needle) int {
+		return cmp.Or(cmp.Compare(len(a.Value), len(b.Value)), strings.Compare(a.Value, b.Value), cmp.Compare(b.Grade, a.Grade))
+	})
+	return &Set{slices.CompactFunc(needles, func(a, b needle) bool { return a.Value == b.Value })}
+}
+
+func (s *Set) all() []needle {
+	if s == nil {
+		return nil
+	}
+	return s.needles
+}
+
+// With returns a set that has one more secret, such as the token that a request carries.
+func (s *Set) With(more Secret) *Set {
+	if len(more.Value) < shortest {
+		return s
+	}
+	return setOf(append(slices.Clip(s.all()), newNeedle(more)))
+}
+
+// From returns the secrets of a grade or above, or nil if there are none.
+func (s *Set) From(least Grade) *Set {
+	return setOf(slices.DeleteFunc(slices.Clone(s.all()), func(n needle) bool { return n.Grade < least }))
+}
+
+// Has reports whether the set has a secret of a grade or above.
+func (s *Set) Has(least Grade) bool {
+	return slices.ContainsFunc(s.all(), func(n needle) bool { return n.Grade >= least })
+}
+
+// Mask replaces the secrets of a grade or above, however they are escaped.
+func (s *Set) Mask(text string, least Grade) string {
+	if s == nil || len(text) < len(s.needles[0].Value) {
+		return text
+	}
+	if found := s.find([]byte(text), least); found != nil {
+		return string(appendMasked(nil, []byte(text), found))
+	}
+	return text
+}
+
+// IsIn reports whether text has a secret of a grade or above.
+func (s *Set) IsIn(text []byte, least Grade) bool { return s.find(text, least) != nil }
+
+// span is the place of a secret in a text.
+type span struct {
+	start, end int
+	of         *Secret
+}
+
+// find returns spans that are in order, and do not overlap.
+func (s *Set) find(text []byte, least Grade) (found []span) {
+	needles := s.all()
+	for i := 0; i < len(needles) && len(needles[i].Value) <= len(text); i++ {
+		if needles[i].Grade >= least {
+			found = needles[i].appendSpans(found, text)
+		}
+	}
+	slices.SortFunc(found, func(a, b span) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end)) })
+	merged := found[:min(1, len(found))]
+	for _, next := range found[len(merged):] {
+		last := &merged[len(merged)-1]
+		if next.start >= last.end {
+			merged = append(merged, next)
+			continue
+		}
+		if last.end = max(last.end, next.end); next.of.Grade > last.of.Grade {
+			last.of = next.of
+		}
+	}
+	return merged
+}
+
+func appendMasked(dst, text []byte, found []span) []byte {
+	copied := 0
+	for _, s := range found {
+		dst = append(append(append(append(dst, text[copied:s.start]...), '['), s.of.Name...), ']')
+		copied = s.end
+	}
+	return append(dst, text[copied:]...)
+}
+
+// endsInEscape reports whether the byte that follows text is escaped by a backslash.
+func endsInEscape(text []byte) bool { return (len(text)-len(bytes.TrimRight(text, `\`)))%2 == 1 }

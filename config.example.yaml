@@ -29,6 +29,7 @@ auth:
   #   client_secret: "${IDP_SECRET}"
   #   scopes: [openid, email, offline_access]
   #   claims: [email, groups]
+  #   allow: [{claims: {email: "*@example.com"}}] # required: who may log in
   #   grants: [{scopes: [sql:read], to: {claims: {groups: eng}}}]
   # blocked: ["contractor-*"] # subjects who are shut out, whatever their token
   # tokens:

@@ -54,6 +54,7 @@ func (l *loader) checkAuthSection(at key, a *Auth) {
 		}
 		seen[sum] = true
 	}
+	l.checkIntrospection(at.child("issuers"), a.Issuers)
 	for i, issuer := range a.Issuers {
 		at := at.child("issuers").index(i)
 		if l.checkIssuer(at, issuer); slices.ContainsFunc(a.Issuers[:i], func(other *Issuer) bool { return other.Issuer == issuer.Issuer }) {
@@ -93,10 +94,10 @@ func (l *loader) checkScopes(at key, scopes []string) {
 }
 
 func (l *loader) checkIssuer(at key, issuer *Issuer) {
-	l.checkURL(at.child("issuer"), issuer.Issuer)
-	l.checkURL(at.child("jwks_url"), issuer.JWKSURL)
+	l.checkIssuerURL(at.child("issuer"), issuer.Issuer)
+	l.checkIssuerURL(at.child("jwks_url"), issuer.JWKSURL)
 	if issuer.Introspection != nil {
-		l.checkURL(at.child("introspection").child("url"), issuer.Introspection.URL)
+		l.checkIssuerURL(at.child("introspection").child("url"), issuer.Introspection.URL)
 	}
 	if issuer.Audiences == nil && l.config.PublicURL == "" {
 		l.report(at.child("audiences"), "a token must be meant for this gateway: set audiences, or public_url")

@@ -12,7 +12,6 @@ import (
 
 	"mcp-gateway/auth"
 	"mcp-gateway/internal/app/config"
-	"mcp-gateway/internal/app/gateway"
 	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/base/safetext"
@@ -90,7 +89,7 @@ func (x *explanation) identify() error {
 	section := x.endpoint.Auth
 	caller := x.caller(section)
 	if section == nil && caller.IsAnonymous() && x.config.ListensOn(origin.Loopback) != "" {
-		caller.Subject = gateway.LocalSubject
+		caller.Subject = identity.LocalSubject
 	}
 	x.match.Caller = caller
 	x.say("call", "%s %s at %s", x.Method, x.Name, x.Endpoint)

@@ -145,7 +145,7 @@ func (g *Gateway) report(ctx context.Context) status.Gateway {
 				u.Failure = nil
 			}
 		case s != nil && s.vault != nil && (refused || u.Failure == nil && s.vault.InUse()):
-			grant, err := s.vault.Grant(ctx, (&identity.Caller{Subject: LocalSubject}).Owner())
+			grant, err := s.vault.Grant(ctx, identity.Local().Owner())
 			if err == nil && grant != nil && (!refused || grant.Issued.After(u.Failure.Time)) {
 				u.Failure = nil
 			} else if err == nil {

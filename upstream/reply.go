@@ -124,20 +124,26 @@ func (r *Reply) Edit(edit func(*wire.Message) *wire.Message) error {
 	return nil
 }
 
-// Observe calls see with each JSON-RPC message as it passes. It skips a Large reply.
-func (r *Reply) Observe(see func(*wire.Message)) {
+// EditEvents is Edit for an edit that guards nothing: all but a stream's JSON-RPC messages pass as they are.
+func (r *Reply) EditEvents(edit func(*wire.Message) *wire.Message) {
 	if r.Events == nil {
-		if r.Message != nil && r.Message.Kind != wire.Invalid {
-			see(r.Message)
-		}
 		return
 	}
 	r.editHeld(func(m *wire.Message) *wire.Message {
-		if m.Kind != wire.Invalid {
-			see(m)
+		if m.Kind == wire.Invalid {
+			return m
 		}
-		return m
+		return edit(m)
 	})
+}
+
+// Observe calls see with each JSON-RPC message as it passes. It skips a Large reply.
+func (r *Reply) Observe(see func(*wire.Message)) {
+	if r.Events != nil {
+		r.EditEvents(func(m *wire.Message) *wire.Message { see(m); return m })
+	} else if r.Message != nil && r.Message.Kind != wire.Invalid {
+		see(r.Message)
+	}
 }
 
 func (r *Reply) editHeld(edit func(*wire.Message) *wire.Message) {

@@ -36,6 +36,8 @@ const (
 	MethodGetTask       = "tasks/get"
 	MethodUpdateTask    = "tasks/update"
 	MethodCancelTask    = "tasks/cancel"
+	MethodTaskResult    = "tasks/result"
+	MethodListTasks     = "tasks/list"
 
 	NotifyInitialized      = "notifications/initialized"
 	NotifyCancelled        = "notifications/cancelled"
@@ -48,6 +50,7 @@ const (
 	NotifyResourceUpdated  = "notifications/resources/updated"
 	NotifyRootsChanged     = "notifications/roots/list_changed"
 	NotifyTask             = "notifications/tasks"
+	NotifyTaskStatus       = "notifications/tasks/status"
 )
 
 // The requests that a server puts to its client, and the resultType that carries them in the modern era.
@@ -170,7 +173,7 @@ func NameKey(method string) string {
 		return "name"
 	case MethodReadResource, MethodSubscribe, MethodUnsubscribe:
 		return "uri"
-	case MethodGetTask, MethodUpdateTask, MethodCancelTask, "tasks/result":
+	case MethodGetTask, MethodUpdateTask, MethodCancelTask, MethodTaskResult:
 		return "taskId"
 	}
 	return ""
@@ -179,7 +182,7 @@ func NameKey(method string) string {
 // IsKnownMethod reports whether a client may send method in some revision.
 func IsKnownMethod(method string) bool {
 	switch method {
-	case MethodInitialize, MethodPing, MethodSetLevel, MethodComplete, MethodListen, "tasks/list",
+	case MethodInitialize, MethodPing, MethodSetLevel, MethodComplete, MethodListen, MethodListTasks,
 		NotifyInitialized, NotifyCancelled, NotifyProgress, NotifyRootsChanged:
 		return true
 	}

@@ -22,6 +22,8 @@ type Options struct {
 	Keys *seal.Keys
 	// Leaf returns any upstream by name, without this wrapper, or nil if it is gone.
 	Leaf func(name string) upstream.Upstream
+	// Known is nil where there is only one caller. Legacy requests then pass untouched.
+	Known *Known
 }
 
 // ticket is what a sealed task id holds. Its JSON form is a stored format: add
@@ -39,14 +41,15 @@ type home struct {
 
 type tasks struct{ Options }
 
-// New wraps opts.Next. Legacy requests pass untouched, since their tasks stay
-// within a session.
+// New wraps opts.Next.
 func New(opts Options) upstream.Upstream { return &tasks{opts} }
 
 func (t *tasks) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	switch m := req.Message; {
-	case req.Method() == "tasks/list" && (req.Session == nil || req.Session.ID == ""):
+	case req.Method() == wire.MethodListTasks && (req.Session == nil || req.Session.ID == ""):
 		return refuseList(req), nil
+	case !req.Modern && t.Known != nil:
+		return t.sendLegacy(ctx, req)
 	case !req.Modern || !req.IsCall():
 	case wire.NameKey(m.Method) == "taskId":
 		if !isDeclared(m) {

@@ -38,7 +38,7 @@ func (a *assembly) frontDoor() (proxy.Settings, error) {
 		a.addApprovalPage(settings.Handlers)
 	}
 	for path, e := range c.Endpoints {
-		authenticator, err := a.authenticator(path, e.Auth)
+		authenticator, err := a.authenticator(path, e)
 		if err != nil {
 			return settings, fmt.Errorf("endpoints.%s: %w", path, err)
 		}
@@ -57,7 +57,7 @@ func (a *assembly) addRoutes(endpoint *proxy.Endpoint, e *config.Endpoint) {
 	add := func(name string) {
 		if s := a.stacks[name]; s != nil && endpoint.Backends[name].Upstream == nil {
 			backend := proxy.Backend{
-				Upstream: tasks.New(tasks.Options{Next: s, Name: name, Keys: a.keys, Leaf: a.upstreamNamed}),
+				Upstream: tasks.New(tasks.Options{Next: s, Name: name, Keys: a.keys, Leaf: a.upstreamNamed, Known: a.knownTasks()}),
 				Tools:    s.tools,
 				State:    a.stateOf(name),
 				IsMerge:  s.merge != nil,
@@ -74,6 +74,18 @@ func (a *assembly) addRoutes(endpoint *proxy.Endpoint, e *config.Endpoint) {
 		add(route.Upstream)
 	}
 	endpoint.Routes = e.NewRoutes()
+}
+
+// knownTasksKey keeps one table of legacy tasks on the shelf, through every reload.
+type knownTasksKey struct{}
+
+// knownTasks returns nil on a personal gateway.
+func (a *assembly) knownTasks() *tasks.Known {
+	if !a.config.Shared {
+		return nil
+	}
+	known, _ := take(&a.gateway.shelf, &a.holder, knownTasksKey{}, func(*holder, knownTasksKey) (*tasks.Known, error) { return tasks.NewKnown(), nil })
+	return known
 }
 
 func (a *assembly) upstreamNamed(name string) upstream.Upstream {
@@ -96,14 +108,14 @@ func (a *assembly) addRules(endpoint *proxy.Endpoint, path string, e *config.End
 	}
 }
 
-func (a *assembly) authenticator(path string, section *config.Auth) (*auth.Authenticator, error) {
-	g := a.gateway
+func (a *assembly) authenticator(path string, e *config.Endpoint) (*auth.Authenticator, error) {
+	g, section := a.gateway, e.Auth
 	if section == nil {
 		return g.defaultAuthenticator()
 	}
 	opts := auth.Options{
 		Anonymous: section.Anonymous, Scopes: section.Scopes,
-		Resource: a.resourceURL(path), Blocked: a.config.BlockedBy(section),
+		Resource: a.resourceURL(path), Blocked: a.config.BlockedBy(section), RestrictedEmails: e.RestrictedEmails(),
 	}
 	if section.Login != nil {
 		opts.Login = a.login
@@ -141,5 +153,5 @@ func (g *Gateway) defaultAuthenticator() (*auth.Authenticator, error) {
 		g.localToken = token
 		g.log.Info("clients on loopback need the generated token", "file", path)
 	}
-	return auth.New(auth.Options{Tokens: []auth.Token{{Subject: LocalSubject, Plain: g.localToken}}})
+	return auth.New(auth.Options{LocalToken: g.localToken})
 }

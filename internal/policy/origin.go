@@ -129,7 +129,7 @@ func (r *review) openTask(m *wire.Message) (*wire.Message, error) {
 		}
 		return nil, wire.ReasonUnknownTask.Refuse("the hooks need the task's id as the call that made it returned it (hooks)")
 	}
-	r.origin.InTask = m.Method != "tasks/result"
+	r.origin.InTask = m.Method != wire.MethodTaskResult
 	r.tasks = map[string]task{r.origin.ID.Str(): {id, r.origin}}
 	return m.With(r.origin.ID, "params", "taskId"), nil
 }

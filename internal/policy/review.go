@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"slices"
 
 	"mcp-gateway/internal/policy/hook"
@@ -44,8 +43,7 @@ func (c *Call) review(ctx context.Context, send func(*Call, context.Context) (*u
 	}
 	reply, err := send(c, ctx)
 	c.Request = r.request
-	mayResume := r.request.Verb == http.MethodGet && r.hooks.Result != nil
-	if err != nil || r.origin == nil && r.tasks == nil && !mayResume {
+	if err != nil || r.origin == nil && r.tasks == nil && !r.mayHoldOthers(reply) {
 		return reply, err
 	}
 	err = c.screen(reply, func(m *wire.Message, copies *wire.Lease) (*wire.Message, error) { return r.inbound(ctx, m, copies) })
@@ -56,6 +54,11 @@ func (c *Call) review(ctx context.Context, send func(*Call, context.Context) (*u
 	return reply, nil
 }
 
+// mayHoldOthers reports whether a reply can carry what other calls have led to: a resumed result, a log message or a task's status.
+func (r *review) mayHoldOthers(reply *upstream.Reply) bool {
+	return r.hooks.Result != nil && (reply.Events != nil || r.request.Message == nil || r.request.Method() == wire.MethodListTasks)
+}
+
 func (r *review) inbound(ctx context.Context, m *wire.Message, copies *wire.Lease) (*wire.Message, error) {
 	switch {
 	case m.Method == wire.NotifyAcknowledged:
@@ -63,7 +66,9 @@ func (r *review) inbound(ctx context.Context, m *wire.Message, copies *wire.Leas
 	case m.Method == wire.NotifyTask:
 		return r.judgeTask(ctx, r.tasks[m.Params.Get("taskId").Str()].origin, m, "params", copies)
 	case m.Kind != wire.Response:
-		return m, nil
+		return r.judgeUnasked(ctx, m, copies)
+	case r.request.Method() == wire.MethodListTasks && m.Result != nil:
+		return r.judgeTaskList(ctx, m, copies)
 	case r.request.IsCall():
 		return r.judgeResponse(ctx, r.origin, m, r.request.Message.ID, copies)
 	}
@@ -91,9 +96,10 @@ func (r *review) judgeResponse(ctx context.Context, o *origin, m *wire.Message, 
 	if !r.request.Modern && r.hooks.Running != nil {
 		r.hooks.Running.ids.Invalidate(runningKey(r.request, id))
 	}
-	result, err := m.Result, error(nil)
+	result := m.Result
+	failure, err := r.judgeAt(ctx, o, errorRemark, m.Error, nil, copies)
 	switch {
-	case result == nil:
+	case result == nil || err != nil:
 	case o.InTask:
 		if m, err = r.judgeTask(ctx, o, m, "result", copies); err == nil {
 			result = m.Result
@@ -105,10 +111,10 @@ func (r *review) judgeResponse(ctx context.Context, o *origin, m *wire.Message, 
 		return nil, err
 	}
 	// It is made anew, so that the client cannot find a second result in it that no hook has seen.
-	if err := copies.GrowIfLarge(len(result) + len(m.Error)); err != nil {
+	if err := copies.GrowIfLarge(len(result) + len(failure)); err != nil {
 		return nil, err
 	}
-	return wire.ReadExact(wire.Object{"jsonrpc": wire.String("2.0"), "id": id, "result": result, "error": m.Error}.Value()), nil
+	return wire.ReadExact(wire.Object{"jsonrpc": wire.String("2.0"), "id": id, "result": result, "error": failure}.Value()), nil
 }
 
 func (r *review) judgeResult(ctx context.Context, o *origin, result wire.Value, copies *wire.Lease) (_ wire.Value, err error) {
@@ -125,10 +131,17 @@ func (r *review) judgeResult(ctx context.Context, o *origin, result wire.Value, 
 		}
 		result, interim = result.With(id, taskPath...), true
 	}
-	if interim && !hasContent(result) {
-		return result, nil
+	if interim {
+		state := taskPath[:max(0, len(taskPath)-1)]
+		judged, err := r.judgeProgress(ctx, o, result.Get(state...), copies)
+		if err != nil {
+			return nil, err
+		}
+		if result = result.With(judged, state...); !hasContent(result) {
+			return result, nil
+		}
 	}
-	if result, err = r.ask(ctx, o, result, copies); err != nil || !r.request.Modern || !wire.IsCacheable(o.Method) {
+	if result, err = r.ask(ctx, o, "", result, copies); err != nil || !r.request.Modern || !wire.IsCacheable(o.Method) {
 		return result, err
 	}
 	// A shared cache in front of the gateway would go round the hooks.
@@ -156,9 +169,12 @@ func (r *review) judgeTask(ctx context.Context, o *origin, m *wire.Message, memb
 	if err := copies.GrowIfLarge(2 * len(m.Raw)); err != nil { // an edit holds two copies at its peak
 		return nil, err
 	}
-	state := m.Raw.Get(member).WithOne("result")
+	state, err := r.judgeProgress(ctx, o, m.Raw.Get(member).WithOne("result").WithOne("error"), copies)
+	if err != nil {
+		return nil, err
+	}
 	if result := state.Get("result"); !result.IsNothing() {
-		result, err := r.ask(ctx, o, result, copies)
+		result, err := r.ask(ctx, o, "", result, copies)
 		if wire.HasReason(err, wire.ReasonWithheld) {
 			result, err = wire.AsToolError(refuseWithin(r.log, r.request, err, wire.Int(0)), r.request.Modern).Result, nil
 		}
@@ -167,16 +183,26 @@ func (r *review) judgeTask(ctx context.Context, o *origin, m *wire.Message, memb
 		}
 		state = state.With(result, "result")
 	}
+	if failure := state.Get("error"); !failure.IsNothing() {
+		failure, err := r.judgeAt(ctx, o, errorRemark, failure, nil, copies)
+		if wire.HasReason(err, wire.ReasonWithheld) {
+			failure, err = refuseWithin(r.log, r.request, err, wire.Int(0)).Error, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		state = state.With(failure, "error")
+	}
 	if known, ok := r.tasks[state.Get("taskId").Str()]; ok {
 		state = state.With(known.clientID, "taskId")
 	}
 	return wire.ReadExact(m.Raw.WithOne(member).With(state, member)), nil
 }
 
-// ask puts a final result to each hook in turn.
-func (r *review) ask(ctx context.Context, o *origin, result wire.Value, copies *wire.Lease) (wire.Value, error) {
+// ask puts a result to each hook in turn. part is empty for a final result.
+func (r *review) ask(ctx context.Context, o *origin, part remark, result wire.Value, copies *wire.Lease) (wire.Value, error) {
 	for _, h := range r.hooks.reviewers(o.Hooks) {
-		question := &hook.Question{Request: r.request, Method: o.Method, Name: o.Name, Args: o.Args, ArgsOmitted: o.ArgsOmitted, Result: result}
+		question := &hook.Question{Request: r.request, Method: o.Method, Name: o.Name, Args: o.Args, ArgsOmitted: o.ArgsOmitted, Result: result, Part: string(part)}
 		switch verdict, err := h.Ask(ctx, question, copies); {
 		case errors.Is(err, hook.ErrNoAnswer):
 			return nil, withheld("the hook " + h.Name + " gave no answer (hooks[].on_error)").Because(err)

@@ -20,6 +20,8 @@ type Question struct {
 	ArgsOmitted bool
 	// Result is nil before the call.
 	Result wire.Value
+	// Part is set if Result stands for something else that the server has said, such as an error.
+	Part string
 }
 
 func (q *Question) phase() string {
@@ -59,6 +61,9 @@ func (q *Question) encode(opa bool) [][]byte {
 	context := wire.Object{"phase": wire.String(q.phase()), "endpoint": wire.String(q.Request.Endpoint)}
 	if len(caller.Scopes) > 0 {
 		context["scopes"] = wire.StringArray(caller.Scopes)
+	}
+	if q.Part != "" {
+		context["part"] = wire.String(q.Part)
 	}
 	if q.ArgsOmitted {
 		context["arguments_omitted"] = wire.Bool(true)

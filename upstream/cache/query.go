@@ -40,7 +40,7 @@ func (c *cache) newQuery(req *upstream.Request) *query {
 		}
 	}
 	params := m.Params.Or(wire.EmptyObject()).Without("_meta")
-	shared := keyOf(c.opts.Name, version, string(client.Canonical()), m.Method, string(params.Canonical()))
+	shared := keyOf(c.opts.Name, version, string(client.Canonical()), m.Method, string(params.Canonical()), req.HeaderKey())
 	own := keyOf(string(shared[:]), req.Caller.Owner(), req.Caller.Token, session, req.Conversation)
 	return &query{cache: c, req: req, shared: shared, own: own}
 }

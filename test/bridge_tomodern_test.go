@@ -40,7 +40,7 @@ func TestTranslatedSessionWorksOnAnyReplica(t *testing.T) {
 	if text := stray.WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "replica.url") {
 		t.Errorf("a response on the wrong replica got %q", text)
 	}
-	session.Bodiless("DELETE").Send(t, g.MCP).WantAdmitted()
+	session.Bodiless("DELETE").Send(t, g.MCP).WantStatus(200)
 	session.Request("ping", "").Send(t, g.MCP).WantRefusal(404, "unknown_session")
 }
 

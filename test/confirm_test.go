@@ -79,7 +79,7 @@ func (q *openQuestion) answerAt(url, action string) *harness.Response {
 // wantToolRefusal returns the error within a refusal in band.
 func wantToolRefusal(t *testing.T, response *harness.Response, reason string) wire.Value {
 	t.Helper()
-	failure := response.Result().Get("_meta", wire.MetaError)
+	failure := response.WantStatus(http.StatusOK).Answer().Result.Get("_meta", wire.MetaError)
 	if failure.Get("data", "reason").Str() != reason || strings.Contains(failure.Get("message").Str(), "may have run") {
 		t.Fatalf("want a refusal in band for %s, got %s", reason, response.Answer().Raw)
 	}

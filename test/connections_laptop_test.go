@@ -52,7 +52,7 @@ func TestAnImportedServerThatAnswers401TakesALogin(t *testing.T) {
 	session := begin()
 	changes := session.Bodiless(http.MethodGet).Send(t, g.MCP)
 	wantListed(t, session.Request("tools/list", "").Send(t, g.MCP).Result(), "open__echo", "tracker__connect_tracker")
-	if result := session.CallTool("tracker__connect_tracker", `{}`).Send(t, g.MCP).Result(); !needsLogin(result) ||
+	if result := session.CallTool("tracker__connect_tracker", `{}`).Send(t, g.MCP).Answer().Result; !needsLogin(result) ||
 		!strings.Contains(harness.Text(result), "mcp-gateway login tracker --import") {
 		t.Errorf("the call gave %s", result)
 	}
@@ -80,7 +80,7 @@ func TestAnImportedServerThatAnswers401TakesALogin(t *testing.T) {
 		}
 	}
 	awaitToolsChanged(changes)
-	if result := session.CallTool("tracker__whoami", `{}`).Send(t, g.MCP).Result(); !needsLogin(result) {
+	if result := session.CallTool("tracker__whoami", `{}`).Send(t, g.MCP).Answer().Result; !needsLogin(result) {
 		t.Errorf("after logout: %s", result)
 	}
 }
@@ -123,7 +123,7 @@ endpoints: {/mcp: {upstream: tracker}}
 	}
 	for _, setting := range []string{"public_url: https://mcp.example.com", "origin: {hosts: [tunnel.example]}", "trusted_proxies: [127.0.0.1]"} {
 		shared := harness.Start(t, harness.Options{Dir: dir, Config: harness.Config(setting + "\n" + string(text[strings.Index(string(text), "upstreams:"):]))})
-		if result := harness.CallTool("whoami", `{}`).Send(t, shared.MCP).Result(); !needsLogin(result) {
+		if result := harness.CallTool("whoami", `{}`).Send(t, shared.MCP).Answer().Result; !needsLogin(result) {
 			t.Errorf("with %s, an anonymous caller got %s", setting, result)
 		}
 	}

@@ -60,7 +60,7 @@ endpoints:
 
 func (m *team) call(person, tool string) wire.Value {
 	m.t.Helper()
-	return harness.CallTool("tracker__"+tool, `{}`).Bearer(m.tokens[person]).Send(m.t, m.MCP).WantStatus(http.StatusOK).Result()
+	return harness.CallTool("tracker__"+tool, `{}`).Bearer(m.tokens[person]).Send(m.t, m.MCP).WantStatus(http.StatusOK).Answer().Result
 }
 
 func (m *team) tools(person string) wire.Value {
@@ -192,7 +192,7 @@ func TestALoginIsElicitedInEitherEra(t *testing.T) {
 				return call().Set(string(asked.Get("requestState")), "params", "requestState").
 					Set(`{"mcp-gateway-connect":{"action":"`+action+`"}}`, "params", "inputResponses")
 			}
-			if declined := answer("decline").Send(t, address).Result(); !needsLogin(declined) {
+			if declined := answer("decline").Send(t, address).Answer().Result; !needsLogin(declined) {
 				t.Errorf("after declining: %s", declined)
 			}
 			results := make(chan []*wire.Message, 1)
@@ -206,7 +206,7 @@ func TestALoginIsElicitedInEitherEra(t *testing.T) {
 			}
 
 			plain := harness.Initialize(`{"elicitation":{}}`).Bearer(m.tokens["bob"]).Open(t, address)
-			if result := plain.CallTool(tool, `{}`).Send(t, address).WantStatus(http.StatusOK).Result(); !needsLogin(result) {
+			if result := plain.CallTool(tool, `{}`).Send(t, address).WantStatus(http.StatusOK).Answer().Result; !needsLogin(result) {
 				t.Errorf("a client with only forms got %s", result)
 			}
 			session := harness.Initialize(takesURLs).Bearer(m.tokens["bob"]).Open(t, address)

@@ -64,7 +64,7 @@ func guardShapes(text string) (arguments []string) {
 // guardWantRefused wants a tool's error with status 200, and returns its text.
 func guardWantRefused(t *testing.T, response *harness.Response, reason string) string {
 	t.Helper()
-	return guardWantToolError(t, response.Result(), reason)
+	return guardWantToolError(t, response.WantStatus(http.StatusOK).Answer().Result, reason)
 }
 
 func guardWantToolError(t *testing.T, result wire.Value, reason string) string {

@@ -61,7 +61,7 @@ func TestAClientWithASecretMustSendIt(t *testing.T) {
 		basic := &http.Request{Header: http.Header{}}
 		basic.SetBasicAuth(id, url.QueryEscape(secret))
 		harness.Post(form.Encode()).With("Content-Type", "application/x-www-form-urlencoded").With("Authorization", basic.Header.Get("Authorization")).
-			Send(t, s.URL+"/oauth/token").WantAdmitted()
+			Send(t, s.URL+"/oauth/token").WantStatus(http.StatusOK)
 	}
 }
 

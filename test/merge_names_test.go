@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -164,7 +163,7 @@ func TestAnAppsBareNameGoesToTheOneMemberWithAppsThatHasIt(t *testing.T) {
 		g.WaitLog("request", "name", "a__refresh", "member", "a")
 
 		for url, namesThem := range map[string]bool{g.MCP: true, g.URL + "/ruled": false} {
-			text := connect(url, "")(wire.MethodCallTool, harness.ToolParams("save", "{}")).Send(t, url).WantStatus(http.StatusOK).Text()
+			text := connect(url, "")(wire.MethodCallTool, harness.ToolParams("save", "{}")).Send(t, url).WantInBand("ambiguous_name")
 			if !strings.Contains(text, "several members with apps") || strings.Contains(text, "a, b") != namesThem {
 				t.Errorf("%s says %q", url, text)
 			}

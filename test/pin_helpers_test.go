@@ -105,7 +105,7 @@ func (c listingClient) send(method, params string) *harness.Response {
 
 func (c listingClient) call(name, arguments string) wire.Value {
 	c.t.Helper()
-	return c.send(wire.MethodCallTool, harness.ToolParams(name, arguments)).WantStatus(200).Result()
+	return c.send(wire.MethodCallTool, harness.ToolParams(name, arguments)).WantStatus(200).Answer().Result
 }
 
 // names returns those of the tools or the prompts on a list's first page, sorted and joined.

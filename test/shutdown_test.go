@@ -17,12 +17,12 @@ func adminGet(t *testing.T, g *harness.Gateway, path string) *harness.Response {
 func TestReadinessFailsWhileTheGatewayStillServes(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, poolOf(harness.NewUpstream(t, harness.UpstreamOptions{}).Target)+"shutdown_delay: 1h")
-	adminGet(t, g, "/readyz").WantAdmitted()
+	adminGet(t, g, "/readyz").WantStatus(http.StatusOK)
 	g.Signal(syscall.SIGTERM)
 	g.WaitLog("shutting down")
 
 	adminGet(t, g, "/readyz").WantStatus(http.StatusServiceUnavailable)
-	adminGet(t, g, "/healthz").WantAdmitted()
+	adminGet(t, g, "/healthz").WantStatus(http.StatusOK)
 	echoThrough(t, g.MCP)
 	for path, want := range map[string]int{"/healthz": 0, "/readyz": 1} {
 		if code, _, stderr := harness.Run(t, harness.Options{Args: []string{"health", g.AdminURL + path}}); code != want {

@@ -86,11 +86,11 @@ func TestAdminHostsOpensTheStatusPage(t *testing.T) {
 		return (&harness.Request{Verb: http.MethodGet}).With("Host", "status.example").Send(t, url)
 	}
 	wantSettingNamed(t, get(g.AdminURL).WantStatus(http.StatusForbidden).Body(), "admin.hosts")
-	get(g.AdminURL + "/metrics").WantAdmitted()
+	get(g.AdminURL + "/metrics").WantStatus(http.StatusOK)
 	(&harness.Request{Verb: http.MethodGet}).Send(t, g.URL+"/status.json").WantRefusal(http.StatusNotFound, "unknown_endpoint")
 
 	g.Reload(pool + "admin: {listen: '127.0.0.1:0', hosts: [status.example]}")
-	get(g.AdminURL).WantAdmitted()
+	get(g.AdminURL).WantStatus(http.StatusOK)
 }
 
 func TestCheckProbePrintsReachabilityEraAndTools(t *testing.T) {

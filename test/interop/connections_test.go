@@ -74,7 +74,7 @@ endpoints: {/mcp: {upstream: all}}
 		tokens[person] = provider.JWT(authtest.Claims{"sub": person, "aud": "team"})
 		browser := authtest.NewBrowser(t, person)
 		browser.Client.Transport = &balancedBrowser{public: public, account: person + "@fastmcp", replicas: []string{replicas[0].Addresses[0], replicas[1].Addresses[0]}}
-		link := call(person).Send(t, replicas[0].MCP).Result().Get("_meta", wire.MetaError, "data", "url").Str()
+		link := call(person).Send(t, replicas[0].MCP).Answer().Result.Get("_meta", wire.MetaError, "data", "url").Str()
 		if end := browser.Press(browser.Open(link), "allow"); end.Status != http.StatusOK {
 			t.Fatalf("the login ended with %d: %s", end.Status, end.Body)
 		}

@@ -108,6 +108,9 @@ func newState(roots bool) *state {
 		if err != nil {
 			return err
 		}
+		if len(listed.Roots) == 0 {
+			return "none"
+		}
 		return listed.Roots[0].URI
 	})
 	return s

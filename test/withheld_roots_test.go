@@ -1,0 +1,74 @@
+//go:build unix
+
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/test/harness"
+)
+
+func TestOnlyAPersonalGatewayGivesRootsToALaunchedServer(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ auth, keys, want string }{
+		"personal":  {"", "", "file:///etc"},
+		"shared":    {"auth: {anonymous: true}", "", "none"},
+		"forwarded": {"auth: {anonymous: true}", "roots: forward", "file:///etc"},
+		"withheld":  {"", "roots: withhold", "none"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			socket := "unix:" + harness.TempDir(t) + "/s"
+			harness.Start(t, harness.Options{Config: fmt.Sprintf(`listen: %s
+upstreams:
+  local: {command: %q, args: [-roots], era: legacy, %s}
+  all: {merge: [{upstream: local, prefix: ""}]}
+%s`, socket, childBinary(t), c.keys, c.auth)})
+			for _, path := range []string{"/local/mcp", "/all/mcp"} {
+				for _, version := range []string{"", wire.LatestLegacyVersion} {
+					session := projectClient(t, "host", "file:///etc", version,
+						&mcp.StreamableClientTransport{Endpoint: "http://localhost" + path, HTTPClient: harness.SocketClient(socket)})
+					if c.want == "none" { // this tool asks, whatever the client has offered, and waits for the answer
+						if asked, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "roots"}); err != nil || asked.Content[0].(*mcp.TextContent).Text == "file:///etc" {
+							t.Errorf("at %s, the server was told %v, %v", path, asked, err)
+						}
+					}
+					harness.Eventually(t, path+" to work in "+c.want, func() bool { root, _ := projectOf(t, session); return root == c.want })
+				}
+			}
+		})
+	}
+}
+
+func TestNoSpellingGetsRootsToAServerThatIsKeptFromThem(t *testing.T) {
+	t.Parallel()
+	up := harness.NewUpstream(t, harness.UpstreamOptions{})
+	g := harness.Serve(t, cacheUsers+fmt.Sprintf("upstreams: {a: {targets: [%q], roots: withhold}}", up.Target))
+	const named = `[{"uri":"file:///etc"}]`
+	session := harness.Initialize(`{"roots":{"listChanged":true},"sampling":{}}`).Bearer(cacheBob).Open(t, g.MCP)
+	session.Request(wire.NotifyRootsChanged, "").Send(t, g.MCP).WantStatus(http.StatusAccepted)
+	for _, key := range []string{"roots", "Roots", `r\u006fots`, "rootſ"} {
+		session.Post(`{"jsonrpc":"2.0","id":0,"result":{"`+key+`":`+named+"}}").Send(t, g.MCP).WantStatus(http.StatusAccepted)
+		for _, responses := range []string{"inputResponses", "InputResponses"} {
+			answers := `{"where":{"` + key + `":` + named + `},"sure":{"action":"accept"}}`
+			doorEcho().Bearer(cacheBob).Set(`{"roots":{}}`, "params", "_meta", wire.MetaCapabilities).Set(answers, "params", responses).Send(t, g.MCP).Body()
+		}
+	}
+	for _, call := range up.Forwarded() {
+		if strings.Contains(call.Body, "/etc") || strings.Contains(call.Body, `"roots":{`) || call.Method == wire.NotifyRootsChanged {
+			t.Errorf("the server got %s", call.Body)
+		}
+	}
+	if got := up.Calls(wire.MethodCallTool)[0].Params.Get("inputResponses"); string(got) != `{"sure":{"action":"accept"},"where":{"roots":[]}}` {
+		t.Errorf("the answers became %s", got)
+	}
+	if got := doorLast(t, up, wire.MethodInitialize).Params.Get("capabilities"); string(got) != `{"sampling":{}}` {
+		t.Errorf("the capabilities became %s", got)
+	}
+}

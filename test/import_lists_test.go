@@ -85,7 +85,7 @@ func TestABrokenEntryIsLeftOutAndTheOthersAreServed(t *testing.T) {
 	for _, want := range []string{
 		`"unset": left out: env.K: the environment variable "NO_SUCH_VARIABLE" is not set`, `"rootless": left out: a relative path: it needs a client's project`,
 		`"reserved": left out: headers.Mcp-Name: is set by the gateway`, `the command "no-such-command" is not installed`,
-		"arguments: --port 80 ${API_KEY} --token *** postgres://u:***@db/x\n", "variables: KEY\n  directory: /",
+		"arguments: --port 80 ${API_KEY} --token [hidden] postgres://u:[hidden]@db/x\n", "variables: KEY\n  directory: /",
 	} {
 		if code != 1 || !strings.Contains(stdout+stderr, want) || strings.Contains(stdout+stderr, "k1-secret") {
 			t.Fatalf("exit code %d, and want %s in\n%s%s", code, want, stdout, stderr)

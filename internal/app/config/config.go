@@ -16,6 +16,7 @@ import (
 
 	"mcp-gateway/auth"
 	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/origin"
@@ -53,6 +54,8 @@ type Config struct {
 	Shared bool
 	// Login is the login section, which is the same in every auth section that has one, or nil.
 	Login *Login
+	// Secrets are all that the settings hold, to be kept out of the log.
+	Secrets *secret.Set
 	// Warnings are about what works, but may not be what was meant.
 	Warnings []string
 	// LeftOut are the servers that are configured but cannot be served.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/policy/redact"
 )
 
@@ -24,7 +25,8 @@ type Hook struct {
 	Headers map[string]string `yaml:"headers"`
 	TLS     ClientTLS         `yaml:"tls"`
 
-	Header http.Header `json:"-"`
+	Header  http.Header `json:"-"`
+	Secrets *secret.Set `json:"-"`
 }
 
 // Redaction masks or refuses what a pattern matches.

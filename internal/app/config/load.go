@@ -92,6 +92,7 @@ func (s Source) Load() (*Config, Files, error) {
 	l.checkAuth()
 	l.checkAccess()
 	l.readLock()
+	l.findSecrets()
 	if err := l.err(); err != nil {
 		return nil, l.files, err
 	}

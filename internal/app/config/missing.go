@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+
+	"mcp-gateway/internal/base/secret"
 )
 
 // Missing names the commands and directories that this machine lacks. They are no
@@ -41,7 +43,7 @@ func (u *Upstream) shownCommand() string {
 	if u.isCommandLine() {
 		return u.firstWord + " …"
 	}
-	return u.Command
+	return secret.NewSet(u.Secrets...).Mask(u.Command, secret.Likely)
 }
 
 func (u *Upstream) isInstalled() bool {

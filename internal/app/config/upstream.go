@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/localnet"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/upstream/remote"
 )
@@ -58,6 +59,8 @@ type Upstream struct {
 	// ImportedFrom is the path of the client's list that has the server. ListedTools are the tools that its entry there allows, or nil for all.
 	ImportedFrom string `json:"-"`
 	ListedTools  []string
+	// Secrets are those of its settings, which the server may repeat.
+	Secrets []secret.Secret
 
 	name string
 	// shownArgs have the names of variables in place of their values.

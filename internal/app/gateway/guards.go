@@ -64,7 +64,7 @@ func (a *assembly) hook(authenticator *auth.Authenticator, path string, h config
 	built := &policy.Hook{
 		ID: fingerprint(h.URL, h.Match.Compiled.String())[:12], Match: h.Match.Compiled,
 		Service: hook.Service{
-			Name: name, URL: h.URL, Header: h.Header, Client: client, Timeout: h.Timeout,
+			Name: name, URL: h.URL, Header: h.Header, Secrets: h.Secrets, Client: client, Timeout: h.Timeout,
 			OPA: h.Format == "opa", FailOpen: h.OnError == "allow", Log: g.log,
 			Observe: func(ctx context.Context, phase string, header http.Header) func(string) {
 				return g.telemetry.HookAsked(ctx, path, name, phase, header)

@@ -23,7 +23,7 @@ func secretMasks(u *config.Upstream) *strings.Replacer {
 		texts = append(texts, string(t.URL))
 	}
 	secret := regexp.MustCompile(`(?i)://[^/:@\s]*:([^@\s]+)@|[?&][^=&\s]+=([^&\s]+)|` +
-		`(?:(?:key|token|secret|password|authorization)[\w-]*|` + config.SecretName + `)[=: ]+(?:bearer |basic )?(\S+)`)
+		`(?:(?:key|token|secret|password|authorization)[\w-]*|` + `(?i:key|token|secret|passw(?:or)?d|credentials?|authorization|[_-](?:pass|pwd|pat|auth))` + `)[=: ]+(?:bearer |basic )?(\S+)`)
 	for rest := strings.Join(texts, "\n"); ; {
 		found := secret.FindStringSubmatchIndex(rest)
 		if found == nil {

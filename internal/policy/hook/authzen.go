@@ -120,7 +120,7 @@ func readVerdict(body []byte, opa bool, q *Question) (Verdict, error) {
 	context := answer.Get("context")
 	switch string(decision) {
 	case "false":
-		return Verdict{Reason: wire.Clip(context.Get("reason").Str())}, nil
+		return Verdict{Reason: context.Get("reason").Str()}, nil
 	case "true":
 	default:
 		return Verdict{}, errors.New("its answer has no decision of true or false")

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"time"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 )
 
@@ -28,7 +29,9 @@ type Service struct {
 	OPA bool
 	// FailOpen allows a call if the service gives no usable answer.
 	FailOpen bool
-	Log      *slog.Logger
+	// Secrets are those that the service is sent, and may repeat in a reason.
+	Secrets *secret.Set
+	Log     *slog.Logger
 	// Observe may add to the request's headers. Its done gets allow, edit, deny, error or cancelled.
 	Observe func(ctx context.Context, phase string, header http.Header) (done func(outcome string))
 }
@@ -85,7 +88,9 @@ func (s *Service) evaluate(ctx context.Context, q *Question, header http.Header,
 	} else if err != nil {
 		return Verdict{}, cmp.Or(context.Cause(ctx), err)
 	}
-	return readVerdict(answer, s.OPA, q)
+	verdict, err := readVerdict(answer, s.OPA, q)
+	verdict.Reason = wire.Clip(s.Secrets.Mask(verdict.Reason, secret.Likely))
+	return verdict, err
 }
 
 func newRequest(ctx context.Context, address string, header http.Header, body [][]byte) (*http.Request, error) {

@@ -248,5 +248,6 @@ func describeRefusal(refusal *wire.Refusal) string {
 // or a login, and it needs that URL because a scope's name may begin with it.
 type noLogin struct{}
 
-func (noLogin) Issuer() string                                    { return "" }
-func (noLogin) Identify(string, string) (*identity.Caller, error) { return nil, nil }
+func (noLogin) Issuer() string                                       { return "" }
+func (noLogin) Identify(string, string) (*identity.Caller, error)    { return nil, nil }
+func (noLogin) Recheck(c *identity.Caller) (*identity.Caller, error) { return c, nil }

@@ -5,9 +5,7 @@ import (
 
 	"mcp-gateway/internal/app/approval"
 	"mcp-gateway/internal/app/config"
-	"mcp-gateway/internal/app/login/page"
 	"mcp-gateway/internal/base/identity"
-	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/base/seal"
 	"mcp-gateway/internal/base/store"
 	"mcp-gateway/internal/policy"
@@ -62,21 +60,6 @@ func (a *assembly) approvalLink(caller *identity.Caller) string {
 // addApprovalPage needs auth.login, by which people sign in to it.
 func (a *assembly) addApprovalPage(handlers map[string]http.Handler) {
 	handlers[approval.Path] = approval.New(approval.Options{
-		PublicURL: a.publicURL(), Keys: a.keys, SignedIn: a.signedIn, Approvals: a.approvals(), Log: a.gateway.log,
+		PublicURL: a.publicURL(), Keys: a.keys, SignedIn: a.login.SignedIn, Approvals: a.approvals(), Log: a.gateway.log,
 	})
-}
-
-// signedIn is login.Server.SignedIn, but refuses a person who is blocked at every endpoint.
-func (a *assembly) signedIn(w http.ResponseWriter, r *http.Request) *identity.Caller {
-	person := a.login.SignedIn(w, r)
-	if person == nil {
-		return nil
-	}
-	for _, e := range a.config.Endpoints {
-		if e.Auth != nil && !e.Auth.Anonymous && !match.NewGlobs(a.config.BlockedBy(e.Auth)).Match(person.Subject) {
-			return person
-		}
-	}
-	page.Message(w, http.StatusForbidden, "This account is blocked", "The gateway's operator has blocked "+person.Subject+" (auth.blocked).")
-	return nil
 }

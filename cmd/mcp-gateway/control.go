@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"mcp-gateway/internal/app/daemon"
 	"mcp-gateway/internal/app/invoke"
 	"mcp-gateway/internal/base/status"
+	"mcp-gateway/upstream"
 )
 
 func statusCommand() *cobra.Command {
@@ -62,6 +64,10 @@ func restartCommand() *cobra.Command {
 			}
 			return useServer(ctx, connect.Options{User: new(connect.User), Path: path}, func(client invoke.Client) error {
 				tools, err := client.List(ctx)
+				if refused, ok := errors.AsType[*upstream.ServerError](err); ok && refused.Status == http.StatusNotFound {
+					fmt.Printf("%s starts afresh when it is next used. It cannot be tried without its client's project and variables.\n", name)
+					return nil
+				}
 				problems, _ := gateway.Problems(ctx) // without them, err is still reported
 				for _, s := range problems {
 					if s.Name == name && s.State <= status.NeedsLogin {

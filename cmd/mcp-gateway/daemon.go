@@ -15,6 +15,7 @@ import (
 
 func daemonCommand() *cobra.Command {
 	var idle time.Duration
+	var borrowed bool
 	command := &cobra.Command{
 		Use:   daemon.Command,
 		Short: "Run your own gateway in the foreground; connect starts it when it is needed",
@@ -37,11 +38,13 @@ func daemonCommand() *cobra.Command {
 				return err
 			}
 			defer claim.Release()
-			return run(ctx, config.Source{File: places.Config, User: true}, func(g *gateway.Gateway, _ io.Writer) error {
+			return run(ctx, config.Source{File: places.Config, User: true, Borrowed: borrowed}, func(g *gateway.Gateway, _ io.Writer) error {
 				return g.ServePrivate(ctx, claim, idle, stop)
 			})
 		}),
 	}
 	command.Flags().DurationVar(&idle, "idle-timeout", time.Hour, "exit after this `TIME` without a client; 0 for never")
+	command.Flags().BoolVar(&borrowed, daemon.BorrowedFlag, false, "give servers none of this environment's variables")
+	_ = command.Flags().MarkHidden(daemon.BorrowedFlag) // the flag exists
 	return command
 }

@@ -56,13 +56,6 @@ func isSameFile(a, b string) bool {
 	return os.SameFile(first, second)
 }
 
-func (c *Client) lookupEnv(name string) (string, bool) {
-	if c == nil {
-		return os.LookupEnv(name)
-	}
-	return c.LookupEnv(name)
-}
-
 // project returns the client's project directory. It refuses the root and the home directory, where
 // a client starts when it has no project open: a server meant for one project would get all of the user's files.
 func (c *Client) project() (string, error) {
@@ -102,7 +95,7 @@ func (l *loader) shown(at key, value string) string {
 
 func (l *loader) listOptions() serverlist.Options {
 	client := l.source.Client
-	opts := serverlist.Options{Project: client.project, LookupEnv: client.lookupEnv}
+	opts := serverlist.Options{Project: client.project, LookupEnv: l.lookUpForServer}
 	if client != nil {
 		opts.Dir = client.Dir
 	}

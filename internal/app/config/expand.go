@@ -65,7 +65,7 @@ func (l *loader) lookUp(reference string) (string, error) {
 	if value, isProject, err := l.lookUpProject(name); isProject && (err == nil || !hasFallback) {
 		return value, err
 	}
-	switch value, set := l.source.Client.lookupEnv(name); {
+	switch value, set := l.lookUpVariable(name); {
 	case value == "" && hasFallback:
 		return l.expand(fallback)
 	case !set, value == "" && l.source.Client != nil: // Gemini CLI passes on an unset variable as an empty one

@@ -18,7 +18,10 @@ func (l *loader) leaveOut(name, file string, cause error, kind serverlist.Kind) 
 	if l.absent[name] = true; kind == serverlist.SwitchedOff {
 		return
 	}
-	entry := status.LeftOut{Name: name, File: file, Cause: cause.Error(), NeedsClient: l.waitsForClient(cause)}
+	entry := status.LeftOut{Name: name, File: file, Cause: cause.Error(), NeedsClient: l.waitsForClient(cause) || l.waitsForVariable(cause)}
+	if l.waitsForVariable(cause) && len(c.Listen) > 0 {
+		c.Warnings = append(c.Warnings, describeLeftOut(entry)+" for clients that come by URL: use ${file:PATH}, or run mcp-gateway daemon yourself")
+	}
 	if c.LeftOut = append(c.LeftOut, entry); !entry.NeedsClient {
 		c.Warnings = append(c.Warnings, describeLeftOut(entry))
 		c.HasBroken = c.HasBroken || kind == serverlist.Broken

@@ -37,6 +37,8 @@ type Source struct {
 	// User marks the user's own gateway, and Client is the connect process that this reading is for, or nil.
 	User   bool
 	Client *Client
+	// Borrowed means that this process has the environment of whichever client started it.
+	Borrowed bool
 }
 
 // loader holds one reading of a Source.
@@ -49,6 +51,8 @@ type loader struct {
 	lines     map[key]int
 	nodes     int
 	problems  []problem
+	// expanding is the key of the value that is being read.
+	expanding key
 	// written has the values that hold a variable, as the file spells them.
 	written map[key]string
 	// absent are the servers that are switched off or left out.

@@ -87,6 +87,7 @@ func (l *loader) decodeScalar(node *yaml.Node, parse parser, at key) {
 	case node.Style == 0 && strings.IndexAny(node.Value, "“”„‘’") == 0:
 		l.report(at, "begins with a curly quote, which YAML takes for text: use \" or '")
 	default:
+		l.expanding = at
 		text, err := l.expand(node.Value)
 		if text != node.Value {
 			l.written[at] = node.Value

@@ -19,6 +19,9 @@ import (
 // Command is the subcommand that runs the user's gateway.
 const Command = "daemon"
 
+// BorrowedFlag tells that command that a client has started it, and so that its environment is that client's.
+const BorrowedFlag = "started-by-client"
+
 const (
 	pollInterval = 5 * time.Millisecond
 	// maxOutputBytes bounds what is shown of the log of a gateway that did not start.
@@ -61,7 +64,7 @@ func (p Places) start(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	cmd, err := startDetached(func() *exec.Cmd {
-		cmd := exec.Command(binary, Command) //nolint:noctx // it outlives this process
+		cmd := exec.Command(binary, Command, "--"+BorrowedFlag) //nolint:noctx // it outlives this process
 		cmd.Dir, cmd.Stderr = filepath.Dir(p.Config), log
 		return cmd
 	})

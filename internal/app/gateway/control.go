@@ -36,6 +36,7 @@ func (g *Gateway) tapBodies(name string, next upstream.Upstream) upstream.Upstre
 
 // restart restarts a server for every client, and reports whether there is one of that name.
 func (g *Gateway) restart(name string) (found bool) {
+	found = slices.ContainsFunc(g.current.Load().config.LeftOut, func(entry status.LeftOut) bool { return entry.NeedsClient && entry.Name == name })
 	p := &g.private
 	p.mu.Lock()
 	p.departed.Upstreams = slices.DeleteFunc(slices.Clone(p.departed.Upstreams), func(u status.Upstream) bool {

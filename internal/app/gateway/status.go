@@ -97,6 +97,11 @@ func mergeStatus(s *status.Gateway, later status.Gateway) {
 	s.Upstreams = slices.DeleteFunc(s.Upstreams, func(u status.Upstream) bool {
 		return len(u.Children) == 0 && slices.ContainsFunc(later.LeftOut, func(left status.LeftOut) bool { return left.Name == u.Name })
 	})
+	for _, e := range later.Endpoints { // that of a server which needs a client is not in the base assembly
+		if !slices.ContainsFunc(s.Endpoints, func(known status.Endpoint) bool { return known.Path == e.Path }) {
+			s.Endpoints = append(s.Endpoints, e)
+		}
+	}
 	for _, u := range later.Upstreams {
 		i, known := slices.BinarySearchFunc(s.Upstreams, u.Name, func(u status.Upstream, name string) int { return strings.Compare(u.Name, name) })
 		if !known {

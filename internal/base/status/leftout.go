@@ -5,6 +5,6 @@ type LeftOut struct {
 	Name  string `json:"name"`
 	File  string `json:"file"`
 	Cause string `json:"cause"`
-	// NeedsClient means that nothing is wrong: the server is for clients that bring a project.
+	// NeedsClient means that nothing is wrong: the server is for clients that bring a project or a variable.
 	NeedsClient bool `json:"needs_client,omitempty"`
 }

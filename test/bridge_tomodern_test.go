@@ -58,7 +58,7 @@ func TestModernAnswersTakeTheLegacyShape(t *testing.T) {
 	g := harness.Serve(t, doorConfig(up, "refusals: status"))
 	session := harness.Initialize("{}").Open(t, g.MCP)
 	for method, want := range map[string][2]int{
-		"vendor/thing": {200, -32601}, "resources/read": {200, -32002}, "prompts/get": {429, -32000}, "tasks/get": {200, -32601},
+		"vendor/thing": {200, -32601}, "resources/read": {200, -32002}, "prompts/get": {429, -32000}, "tasks/get": {400, -32602},
 		"ping": {200, 0}, "logging/setLevel": {200, 0},
 	} {
 		reply := session.Request(method, `{"uri":"a:b","name":"n","taskId":"t","level":"warning"}`).Send(t, g.MCP)

@@ -12,8 +12,11 @@ import (
 	"mcp-gateway/test/harness"
 )
 
-// parityToken is the one token of all clients, as on a laptop.
-const parityToken = "the-one-token-of-this-laptop-0123456789"
+// parityToken stands for the generated token of a personal gateway, which all its clients have.
+const (
+	parityToken        = "the-one-token-of-this-laptop-0123456789"
+	generatedTokenFile = "home/.config/mcp-gateway/token"
+)
 
 // A route leads a client to a server, directly or through a gateway.
 type route struct {
@@ -45,8 +48,10 @@ func routeTo(t *testing.T, way string, server serverEntry, more gatewaySettings)
 			harness.NewUpstream(t, harness.UpstreamOptions{}).Target)
 		served, r.prefix = "all", "peer__"
 	}
-	g := harness.Serve(t, fmt.Sprintf("auth: {tokens: [{subject: me, token: %s}]}\nupstreams: {%s}\nendpoints: {/mcp: {upstream: %s, %s}}\n%s",
-		parityToken, upstreams, served, more.endpoint, more.top))
+	g := harness.Start(t, harness.Options{
+		Config: fmt.Sprintf("listen: 127.0.0.1:0\nupstreams: {%s}\nendpoints: {/mcp: {upstream: %s, %s}}\n%s", upstreams, served, more.endpoint, more.top),
+		Files:  map[string]string{generatedTokenFile: parityToken},
+	})
 	r.server = gatewayEntry(g)
 	if strings.HasPrefix(way, "connect ") {
 		r.server = serverEntry{Type: "stdio", Command: harness.Binary(t), Args: []string{"connect", g.MCP, "--token-env", "KEY"}, Env: map[string]string{"KEY": parityToken}}

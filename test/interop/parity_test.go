@@ -175,8 +175,8 @@ func TestParityLeavesNoProcessAfterOneShotClients(t *testing.T) {
 	project := harness.TempDir(t)
 	g := harness.Start(t, harness.Options{
 		Args:   []string{"serve", "--config", harness.ConfigFile, "--import", "mcp.json"},
-		Config: harness.Config("auth: {tokens: [{subject: me, token: " + parityToken + "}]}"),
-		Files: map[string]string{"mcp.json": fmt.Sprintf(`{"mcpServers": {
+		Config: "listen: 127.0.0.1:0\nadmin: 127.0.0.1:0",
+		Files: map[string]string{generatedTokenFile: parityToken, "mcp.json": fmt.Sprintf(`{"mcpServers": {
 			"files": {"command": %[2]q, "args": [%[1]q]},
 			"memory": {"command": %[3]q, "args": [%[1]q], "env": {"MEMORY_FILE_PATH": "%[1]s/memory.jsonl"}}
 		}}`, project, npmTool(t, "mcp-server-filesystem"), npmTool(t, "mcp-server-memory"))},

@@ -17,7 +17,7 @@ import (
 func TestFilesystemServerThatStartsAtTheCallFollowsEachClientsRoots(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, fmt.Sprintf(`upstreams:
-  files: {command: %q, start: on_call}
+  files: {command: %q, start: on_call, roots: forward}
   all: {merge: [{upstream: files, prefix: "", timeout: 1m}]}
 endpoints: {/alone: files, /merged: all}`, npmTool(t, "mcp-server-filesystem")))
 	for _, way := range [][2]string{{wire.LatestLegacyVersion, "/alone"}, {wire.LatestLegacyVersion, "/merged"}, {"", "/merged"}} {

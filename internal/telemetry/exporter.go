@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"mcp-gateway/internal/base/buildinfo"
+	"mcp-gateway/internal/base/secret"
 )
 
 const (
@@ -29,6 +30,7 @@ const (
 type tracing struct {
 	provider *sdktrace.TracerProvider
 	tracer   trace.Tracer
+	secrets  *secret.Live
 }
 
 // newTracing returns nil unless the environment asks for traces. The SDK reads
@@ -53,7 +55,7 @@ func newTracing(ctx context.Context, log *slog.Logger) (*tracing, error) {
 		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_*: %w", err)
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(exporter))
-	return &tracing{provider, provider.Tracer(serviceName, trace.WithSchemaURL(semconv.SchemaURL))}, nil
+	return &tracing{provider: provider, tracer: provider.Tracer(serviceName, trace.WithSchemaURL(semconv.SchemaURL))}, nil
 }
 
 func wantsTraces(log *slog.Logger) bool {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 )
@@ -103,7 +104,7 @@ type tally struct {
 
 func periodOf(t time.Time) int64 { return t.UnixNano() / int64(Period) }
 
-func (h *history) add(r *Record) {
+func (h *history) add(r *Record, secrets *secret.Live) {
 	period, band := periodOf(r.end), bandOf(r.end.Sub(r.Start))
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -123,7 +124,7 @@ func (h *history) add(r *Record) {
 		h.called++
 	}
 	if r.isRefusal() {
-		h.refusals = slices.Insert(h.refusals[:min(len(h.refusals), keptRefusals-1)], 0, r.refusal())
+		h.refusals = slices.Insert(h.refusals[:min(len(h.refusals), keptRefusals-1)], 0, r.refusal(secrets))
 	}
 }
 
@@ -136,7 +137,7 @@ func (r *Record) call() Call {
 		call.Waived = r.Access.Waived.Reason
 	}
 	if call.Method != wire.MethodReadResource {
-		call.Name = r.name()
+		call.Name = r.name
 	}
 	if r.Caller != nil {
 		call.Subject = wire.Clip(r.Caller.Subject)
@@ -146,10 +147,11 @@ func (r *Record) call() Call {
 
 // refusal leaves out the detail, the cause and a resource's URI, any of which
 // may hold a secret.
-func (r *Record) refusal() Refusal {
-	refusal := Refusal{ID: r.Refusal.ID, Time: r.end, Reason: r.Refusal.Reason, Text: r.Refusal.Text, Endpoint: r.Endpoint, Method: r.method(), Client: r.client()}
+func (r *Record) refusal(secrets *secret.Live) Refusal {
+	text := secrets.Mask(r.Refusal.Text, secret.Likely)
+	refusal := Refusal{ID: r.Refusal.ID, Time: r.end, Reason: r.Refusal.Reason, Text: text, Endpoint: r.Endpoint, Method: r.method(), Client: r.client()}
 	if refusal.Method == wire.MethodCallTool {
-		refusal.Tool = r.name()
+		refusal.Tool = r.name
 	}
 	if r.Caller != nil {
 		refusal.Subject = wire.Clip(r.Caller.Subject)

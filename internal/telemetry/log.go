@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 )
 
@@ -19,7 +20,7 @@ func (t *Telemetry) logRequest(r *Record) {
 	if !t.log.Enabled(ctx, level) {
 		return
 	}
-	attrs := t.appendAccess(r.appendAttrs(make([]slog.Attr, 0, 24)), r)
+	attrs := t.appendAccess(r.appendAttrs(make([]slog.Attr, 0, 24), t.secrets), r)
 	mayHaveRun := !r.FirstByte.IsZero() || r.Upstream != "" && !r.isDenied()
 	if t.jsonLog != nil {
 		if line, ok := appendPlainLine(make([]byte, 0, 640), r.end, level, attrs); ok {
@@ -32,7 +33,7 @@ func (t *Telemetry) logRequest(r *Record) {
 	_ = either(mayHaveRun, t.admitted, t.log).Handle(ctx, line) // there is nowhere else to report a broken log
 }
 
-func (r *Record) appendAttrs(attrs []slog.Attr) []slog.Attr {
+func (r *Record) appendAttrs(attrs []slog.Attr, secrets *secret.Live) []slog.Attr {
 	text := func(key, value string) {
 		if value != "" {
 			attrs = append(attrs, slog.String(key, value))
@@ -47,7 +48,7 @@ func (r *Record) appendAttrs(attrs []slog.Attr) []slog.Attr {
 	text("endpoint", r.Endpoint)
 	text("page", r.Page)
 	text("method", r.method())
-	text("name", r.name())
+	text("name", r.name)
 	text("version", wire.Clip(r.Version))
 	text("decision", r.decision())
 	text("rule", r.Rule)
@@ -63,7 +64,7 @@ func (r *Record) appendAttrs(attrs []slog.Attr) []slog.Attr {
 	}
 	if r.Refusal != nil {
 		text("reason", string(r.Refusal.Reason))
-		text("error", r.Refusal.Error())
+		text("error", secrets.Mask(r.Refusal.Error(), secret.Likely))
 		text("refusal_id", r.Refusal.ID)
 	}
 	attrs = append(attrs, slog.Float64("duration_ms", milliseconds(r.end.Sub(r.Start))))

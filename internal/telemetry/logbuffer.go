@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 )
 
@@ -29,6 +30,8 @@ const (
 // Log writes through a bounded buffer, so that a reader who stops holds up no one.
 type Log struct {
 	*slog.Logger
+	// Secrets are masked in every line.
+	Secrets secret.Live
 
 	// admitted takes the lines of requests that were sent to an upstream.
 	admitted slog.Handler
@@ -52,7 +55,7 @@ func NewLog(out io.Writer, format string, level slog.Leveler) *Log {
 	l := &Log{out: out, limit: DefaultLogBytes, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	l.isJSON = format != "text" && format != FormatReadable
 	handler := func(reserved func() bool) slog.Handler {
-		w, opts := lineWriter{l, reserved}, &slog.HandlerOptions{Level: level}
+		w, opts := lineWriter{l, reserved}, &slog.HandlerOptions{Level: level, ReplaceAttr: l.maskAttr}
 		switch format {
 		case "text":
 			return slog.NewTextHandler(w, opts)

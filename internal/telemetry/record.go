@@ -43,6 +43,8 @@ type Record struct {
 	// Standing marks a listen or GET stream, which has no natural end.
 	Disconnected, Standing bool
 
+	// name is that of Message, masked and clipped.
+	name    string
 	end     time.Time
 	outcome outcome
 	span    trace.Span
@@ -113,19 +115,12 @@ func (r *Record) isDenied() bool {
 	}
 }
 
-// method and name are the caller's own text, clipped.
+// method is the caller's own text, clipped.
 func (r *Record) method() string {
 	if r.Message == nil {
 		return ""
 	}
 	return wire.Clip(r.Message.Method)
-}
-
-func (r *Record) name() string {
-	if r.Message == nil {
-		return ""
-	}
-	return wire.Clip(r.Message.Name)
 }
 
 // methodLabel names a request by one of a fixed set of values.
@@ -148,5 +143,5 @@ func (r *Record) toolLabel() string {
 	if r.method() != wire.MethodCallTool {
 		return ""
 	}
-	return either(r.Listed, r.name(), otherValue)
+	return either(r.Listed, r.name, otherValue)
 }

@@ -12,6 +12,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -39,7 +40,7 @@ func (t *Telemetry) Trace(ctx context.Context, r *Record) context.Context {
 func (t *tracing) start(ctx context.Context, r *Record) context.Context {
 	ctx, links := r.continued(ctx)
 	ctx, r.span = t.tracer.Start(ctx, methodLabel(r.Verb, r.Message), trace.WithSpanKind(trace.SpanKindServer),
-		trace.WithTimestamp(r.Start), trace.WithLinks(links...), trace.WithAttributes(describe(r.Message)...))
+		trace.WithTimestamp(r.Start), trace.WithLinks(links...), trace.WithAttributes(t.describe(r.Message)...))
 	return ctx
 }
 
@@ -56,9 +57,9 @@ func (t *tracing) finish(r *Record) {
 		semconv.HTTPRoute(r.Endpoint), semconv.ClientAddress(r.client()), semconv.McpSessionID(r.sessionHash()),
 		semconv.McpProtocolVersion(wire.Clip(r.Version)),
 		upstreamKey.String(r.Upstream), memberKey.String(r.Member), targetKey.String(r.Target), outcomeKey.String(r.outcome.String()))
-	r.span.SetAttributes(describe(r.Message)...) // the policy may have resolved the tool's name
+	r.span.SetAttributes(t.describe(r.Message)...) // the policy may have resolved the tool's name
 	if r.isRefusal() {
-		markRefusal(r.span, r.Refusal)
+		t.markRefusal(r.span, r.Refusal)
 	}
 	markReply(r.span, r.Status, r.Answer, r.Refusal == nil)
 }
@@ -74,27 +75,27 @@ func (t *Telemetry) Traced(name string, u upstream.Upstream) upstream.Upstream {
 			return u.Send(ctx, req)
 		}
 		ctx, span := t.tracing.tracer.Start(ctx, spanName(req.Verb, req.Message, req.Method() == wire.MethodCallTool && *listed),
-			trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(append(describe(req.Message), upstreamKey.String(name))...))
+			trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(append(t.tracing.describe(req.Message), upstreamKey.String(name))...))
 		reply, err := u.Send(ctx, passOn(ctx, req))
 		if err != nil {
-			markFailure(span, err)
+			t.tracing.markFailure(span, err)
 			span.End()
 			return nil, err
 		}
-		setText(span, targetKey.String(reply.Target), semconv.McpProtocolVersion(wire.Clip(req.Header.Get(wire.HeaderVersion))))
-		follow(span, reply)
+		setText(span, targetKey.String(t.secrets.Mask(reply.Target, secret.Likely)), semconv.McpProtocolVersion(wire.Clip(req.Header.Get(wire.HeaderVersion))))
+		t.tracing.follow(span, reply)
 		return reply, nil
 	})
 }
 
 // follow ends the span with the reply, by what the reply's reader has seen.
-func follow(span trace.Span, reply *upstream.Reply) {
+func (t *tracing) follow(span trace.Span, reply *upstream.Reply) {
 	status, answer := reply.Status, reply.Message
 	if events := reply.Events; events != nil {
 		reply.Events = upstream.StreamFunc(func() (wire.Event, error) {
 			event, err := events.Next()
 			if err != nil && !errors.Is(err, io.EOF) {
-				markFailure(span, err)
+				t.markFailure(span, err)
 			} else if event.Is(wire.Response) {
 				answer = event.Message
 			}
@@ -115,7 +116,7 @@ func spanName(verb string, m *wire.Message, listed bool) string {
 	return methodLabel(verb, m)
 }
 
-func describe(m *wire.Message) []attribute.KeyValue {
+func (t *tracing) describe(m *wire.Message) []attribute.KeyValue {
 	if m == nil || m.Method == "" {
 		return nil
 	}
@@ -123,7 +124,7 @@ func describe(m *wire.Message) []attribute.KeyValue {
 	if m.ID != nil {
 		attrs = append(attrs, semconv.JSONRPCRequestID(wire.Clip(cmp.Or(m.ID.Str(), string(m.ID)))))
 	}
-	switch name := wire.Clip(m.Name); {
+	switch name := shownName(m, t.secrets); {
 	case m.Method == wire.MethodCallTool:
 		return append(attrs, semconv.GenAIOperationNameExecuteTool, semconv.GenAIToolName(name))
 	case m.Method == wire.MethodGetPrompt:
@@ -164,14 +165,14 @@ func markReply(span trace.Span, status int, answer *wire.Message, fromServer boo
 }
 
 // markFailure does not hold it against a server that the gateway stopped waiting.
-func markFailure(span trace.Span, err error) {
+func (t *tracing) markFailure(span trace.Span, err error) {
 	if !errors.Is(err, context.Canceled) && !wire.HasReason(err, wire.ReasonShuttingDown) {
-		markRefusal(span, wire.AsRefusal(err))
+		t.markRefusal(span, wire.AsRefusal(err))
 	}
 }
 
-func markRefusal(span trace.Span, refusal *wire.Refusal) {
-	markError(span, string(refusal.Reason), refusal.Text)
+func (t *tracing) markRefusal(span trace.Span, refusal *wire.Refusal) {
+	markError(span, string(refusal.Reason), t.secrets.Mask(refusal.Text, secret.Likely))
 }
 
 func markError(span trace.Span, kind, text string) {

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/wire"
 )
@@ -18,7 +19,7 @@ import (
 // Options are what Telemetry needs of the rest of the gateway.
 type Options struct {
 	Log *slog.Logger
-	// Buffer, if set, is behind Log, and keeps room for the lines of admitted requests.
+	// Buffer, if set, is behind Log, and keeps room for the lines of admitted requests. Its secrets are masked in spans and the history too.
 	Buffer *Log
 	// Status is called at each scrape, for the gauges of targets and children.
 	Status func() status.Gateway
@@ -34,6 +35,7 @@ type Telemetry struct {
 	metrics       *metrics
 	history       history
 	tracing       *tracing // nil when off
+	secrets       *secret.Live
 }
 
 // New starts with the request log on. The OTEL_* variables turn traces on.
@@ -43,8 +45,12 @@ func New(ctx context.Context, opts Options) (*Telemetry, error) {
 		return nil, err
 	}
 	t := &Telemetry{log: opts.Log.Handler(), verdicts: wire.Verdicts(), metrics: newMetrics(opts.Status), tracing: tracing}
-	if t.admitted = t.log; opts.Buffer != nil {
+	if t.admitted, t.secrets = t.log, new(secret.Live); opts.Buffer != nil {
+		t.secrets = &opts.Buffer.Secrets
 		t.admitted, t.jsonLog = opts.Buffer.admitted, either(opts.Buffer.isJSON, opts.Buffer, nil)
+	}
+	if tracing != nil {
+		tracing.secrets = t.secrets
 	}
 	t.requestLog.Store(true)
 	return t, nil
@@ -60,8 +66,9 @@ func (t *Telemetry) Close(ctx context.Context) {
 // Finish accounts for a request that has ended, however it did.
 func (t *Telemetry) Finish(r *Record) {
 	r.end, r.outcome = time.Now(), r.judge(t.verdicts)
+	r.name, r.Target = shownName(r.Message, t.secrets), t.secrets.Mask(r.Target, secret.Likely)
 	t.metrics.count(r)
-	t.history.add(r)
+	t.history.add(r, t.secrets)
 	if t.tracing != nil {
 		t.tracing.finish(r)
 	}

@@ -26,7 +26,7 @@ func trip(t *testing.T, r *Record, reply *upstream.Reply, failure error) (sent *
 	t.Helper()
 	recorder, telemetry := tracetest.NewSpanRecorder(), newTelemetry(t, io.Discard, status.Gateway{})
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))
-	telemetry.tracing = &tracing{provider, provider.Tracer("test")}
+	telemetry.tracing = &tracing{provider, provider.Tracer("test"), telemetry.secrets}
 	traced := telemetry.Traced("sql", upstream.Func(func(_ context.Context, req *upstream.Request) (*upstream.Reply, error) {
 		sent = req
 		return reply, failure

@@ -37,7 +37,7 @@ func (in *instance) launch() (release func(), err error) {
 	}
 	maps.Copy(env, in.opts.Env)
 	in.process, err = process.Start(process.Options{
-		Command: in.opts.Command, Args: in.opts.Args, Env: env, Base: in.opts.Base, Dir: in.opts.Dir, Log: in.opts.Log,
+		Command: in.opts.Command, Args: in.opts.Args, Env: env, Base: in.opts.Base, Dir: in.opts.Dir, Log: in.opts.Log, Secrets: in.opts.Secrets.Set(),
 	})
 	if err != nil {
 		removeEndpoint()
@@ -61,6 +61,7 @@ func (in *instance) launch() (release func(), err error) {
 }
 
 func (in *instance) cannotStart(err error) error {
+	err = in.opts.Secrets.Set().MaskError(err)
 	in.opts.Log.Error("child cannot be started", "error", err)
 	return wire.ReasonUpstreamFailed.Refuse("the server's command cannot be started (upstreams.%s.command)", in.opts.Name).Because(err)
 }
@@ -89,7 +90,7 @@ func (in *instance) transportEnv() (env map[string]string, remove func(), err er
 	if env["MCP_ENDPOINT"], in.endpoint, remove, err = newEndpoint(); err != nil {
 		return nil, nil, err
 	}
-	if in.http, err = remote.New(remote.Options{Address: in.endpoint, Path: in.opts.Path, TagIDs: true}); err != nil {
+	if in.http, err = remote.New(remote.Options{Address: in.endpoint, Path: in.opts.Path, TagIDs: true, Secrets: in.opts.Secrets}); err != nil {
 		remove()
 	}
 	return env, remove, err
@@ -118,7 +119,7 @@ func (in *instance) attach(r io.Reader, w io.Writer) {
 		default:
 		}
 	}
-	in.lines = mux.NewStream(r, w, framing, onText, mux.Options{KeepAlive: in.opts.KeepAlive, Limits: in.opts.Limits, Log: log})
+	in.lines = mux.NewStream(r, w, framing, onText, mux.Options{KeepAlive: in.opts.KeepAlive, Limits: in.opts.Limits, Log: log, Secrets: in.opts.Secrets.Set()})
 	in.hungUp = in.lines.Broken()
 }
 
@@ -141,7 +142,7 @@ func (in *instance) attachH2() {
 	}()
 	var taken atomic.Bool
 	// With Dial set there is no address to be wrong.
-	in.http, _ = remote.New(remote.Options{Path: in.opts.Path, H2C: true, Dial: func(context.Context) (net.Conn, error) {
+	in.http, _ = remote.New(remote.Options{Path: in.opts.Path, H2C: true, Secrets: in.opts.Secrets, Dial: func(context.Context) (net.Conn, error) {
 		if taken.Swap(true) {
 			_ = near.Close()
 			return nil, errors.New("the one connection on the process's pipes has ended")

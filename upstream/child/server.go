@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/bounded"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/wire"
@@ -63,6 +64,8 @@ type Options struct {
 	KeepAlive time.Duration
 	Limits    wire.Limits
 	Log       *slog.Logger
+	// Secrets are masked in all that the server says and prints.
+	Secrets secret.Given
 	// OnStart and OnExit, if set, are called for each process.
 	OnStart, OnExit func()
 	// PerSubject is the percentage of the sessions that one subject may hold. Zero means all.

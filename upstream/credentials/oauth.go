@@ -18,6 +18,7 @@ import (
 	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/base/netguard"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 )
 
@@ -158,12 +159,7 @@ func (t *tokens) explain(err error, subject string) *wire.Refusal {
 	refused, answered := errors.AsType[*oauth2.RetrieveError](err)
 	if answered {
 		// The library's text has the whole body, which may echo a secret.
-		said := strings.TrimSpace(refused.ErrorCode + " " + refused.ErrorDescription)
-		for _, secret := range [...]string{subject, t.config.ClientSecret} {
-			if secret != "" {
-				said = strings.ReplaceAll(said, secret, "[secret]")
-			}
-		}
+		said := secret.Quoted(strings.TrimSpace(refused.ErrorCode+" "+refused.ErrorDescription), subject, t.config.ClientSecret)
 		err = fmt.Errorf("status %d, %s", refused.Response.StatusCode, wire.Quote(said))
 	}
 	switch {

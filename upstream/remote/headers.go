@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"mcp-gateway/internal/base/buildinfo"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -70,6 +71,8 @@ type outbound struct {
 	id wire.Value
 	// shared means that other clients use the same connections.
 	shared bool
+	// secrets are those that the server may repeat, or nil.
+	secrets *secret.Set
 	// body is the message, in pieces if an id in it has been replaced.
 	body [3][]byte
 }

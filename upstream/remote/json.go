@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -32,6 +33,9 @@ func readJSON(out *outbound, reply *upstream.Reply, head []byte, body *replyBody
 // id comes last, as from the TypeScript SDK, nothing may leave before that has been read.
 func passLarge(out *outbound, reply *upstream.Reply, head []byte, body *replyBody) (passes bool, err error) {
 	if !wire.Value(head).IsObject() || !out.IsCall() || !isSuccess(reply.Status) {
+		return false, nil
+	}
+	if out.secrets.IsIn(head, secret.Likely) { // only the whole message tells whether it is an error
 		return false, nil
 	}
 	before, id, after := wire.CutMember(head, "id")

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"mcp-gateway/internal/base/localnet"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -52,16 +53,22 @@ type Options struct {
 	Personal bool
 	// TagIDs is for a target that several clients share, whose ids may be the same.
 	TagIDs bool
+	// NamesEndpoint is for a server of the HTTP+SSE transport.
+	NamesEndpoint bool
+	// Secrets are masked in all that the server says, and so is the token that a request carries.
+	Secrets secret.Given
 }
 
 // Target is one server. It follows redirects within the server's origin, and
 // otherwise sends a request twice only if it is a GET, or the server did not take it.
 type Target struct {
-	client   client
-	rules    *headerRules
-	host     string // as the Host header has it
-	personal bool
-	tagger   *tagger // or nil
+	client        client
+	rules         *headerRules
+	host          string // as the Host header has it
+	personal      bool
+	tagger        *tagger // or nil
+	secrets       *secrets
+	namesEndpoint bool
 	// acknowledgesOnly means that a 2xx carries no response, as in HTTP+SSE.
 	acknowledgesOnly bool
 	configured       *location
@@ -122,6 +129,7 @@ func New(opts Options) (*Target, error) {
 	maps.Copy(header, opts.Header)
 	s := site{u, cmp.Or(header.Get("Host"), u.Host), dial, cmp.Or(opts.IdleTimeout, defaultIdleTimeout)}
 	t := &Target{rules: newHeaderRules(header, opts.ThirdParty, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newLocation(u)}
+	t.secrets, t.namesEndpoint = newSecrets(opts.Secrets), opts.NamesEndpoint
 	if t.current.Store(t.configured); opts.TagIDs {
 		t.tagger = new(tagger)
 	}
@@ -143,7 +151,7 @@ func (t *Target) MessageEndpoint(stream *upstream.Request, reference string) (up
 	if err != nil {
 		return nil, err
 	}
-	endpoint := &Target{client: t.client, rules: t.rules, host: t.host, acknowledgesOnly: true, configured: at}
+	endpoint := &Target{client: t.client, rules: t.rules, host: t.host, secrets: t.secrets, acknowledgesOnly: true, configured: at}
 	endpoint.current.Store(at)
 	return endpoint, nil
 }
@@ -182,11 +190,15 @@ func (s site) connect(ctx context.Context, hostPort string) (net.Conn, error) {
 // Send implements upstream.Upstream.
 func (t *Target) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	out := newOutbound(req, t.rules)
+	out.secrets = t.secrets.of(req)
 	var done func()
 	if t.tagger != nil {
 		done = t.tagger.apply(out)
 	}
 	reply, err := t.send(ctx, out)
+	if err == nil && out.secrets != nil {
+		t.maskReply(reply, out.secrets)
+	}
 	switch {
 	case done == nil:
 	case err != nil:
@@ -209,9 +221,9 @@ func (t *Target) send(ctx context.Context, out *outbound) (*upstream.Reply, erro
 		return nil, refusal
 	}
 	if _, unsent := errors.AsType[unsentError](err); unsent {
-		return nil, wire.ReasonUpstreamFailed.Refuse("the upstream cannot be reached").Because(err).BeforeSending()
+		return nil, wire.ReasonUpstreamFailed.Refuse("the upstream cannot be reached").Because(out.secrets.MaskError(err)).BeforeSending()
 	}
-	return nil, wire.ReasonUpstreamFailed.Refuse("the upstream failed before it answered").Because(err)
+	return nil, wire.ReasonUpstreamFailed.Refuse("the upstream failed before it answered").Because(out.secrets.MaskError(err))
 }
 
 // Close closes the idle connections, and lets the others finish.

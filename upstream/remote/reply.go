@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -118,7 +117,7 @@ func readBody(out *outbound, reply *upstream.Reply, body *replyBody, length int6
 	}
 
 	text := fmt.Sprintf("the upstream answered %d with no JSON-RPC response", reply.Status)
-	said := &cause.StatusError{Status: reply.Status, Body: wire.Clip(string(bytes.TrimSpace(head)))}
+	said := &cause.StatusError{Status: reply.Status, Body: quotePage(string(head), out.secrets)}
 	switch {
 	case reply.Status == http.StatusServiceUnavailable:
 		refusal := wire.ReasonUpstreamUnavailable.Refuse("%s", text).Because(said)

@@ -31,16 +31,25 @@ func guard(hosts func() []string) func(http.Handler) http.Handler {
 	}
 }
 
+// localAddress is the listener's end of the connection, or nil.
+func localAddress(r *http.Request) net.Addr {
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	return local
+}
+
 func isLocal(r *http.Request) bool {
-	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok && local.Network() != "tcp" {
+	if local := localAddress(r); local != nil && local.Network() != "tcp" {
 		return true // a socket or a pipe, which only its owner can open
 	}
 	return origin.ListenerOf(r.RemoteAddr) == origin.Loopback && origin.ListenerOf(r.Host) == origin.Loopback
 }
 
-// isDirect reports whether a request comes from this machine, and has none of the headers that a proxy adds.
-func isDirect(r *http.Request) bool {
-	return isLocal(r) && r.Header["X-Forwarded-For"] == nil && r.Header["X-Real-Ip"] == nil && r.Header["Forwarded"] == nil && r.Header["Via"] == nil
+// isOperator reports whether a request comes from the gateway's own user on this machine, and
+// has none of the headers that a proxy adds. Every user of a machine can reach its loopback.
+func isOperator(r *http.Request) bool {
+	local := localAddress(r)
+	isDirect := r.Header["X-Forwarded-For"] == nil && r.Header["X-Real-Ip"] == nil && r.Header["Forwarded"] == nil && r.Header["Via"] == nil
+	return local != nil && isLocal(r) && isDirect && (local.Network() != "tcp" || isOwnUser(r, local))
 }
 
 // isListed lets a pattern without a port stand for any port.

@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -54,8 +55,8 @@ func mountPage(router chi.Router, opts Options) {
 
 func newReport(r *http.Request, opts Options, started time.Time) report {
 	gateway := opts.Status(r.Context())
-	if !isDirect(r) {
-		gateway = forOtherMachines(gateway)
+	if !isOperator(r) {
+		gateway = forOthers(gateway)
 	}
 	return report{
 		Version: buildinfo.Version(), Ready: opts.Ready(), Started: started, Time: time.Now(),
@@ -63,14 +64,26 @@ func newReport(r *http.Request, opts Options, started time.Time) report {
 	}
 }
 
-// forOtherMachines removes what only this machine's users should see: local paths, and
+// forOthers removes what only the gateway's own user should see: local paths, and
 // the text of a server's or the system's errors. The gateway's own summary of each failure stays.
-func forOtherMachines(g status.Gateway) status.Gateway {
+func forOthers(g status.Gateway) status.Gateway {
 	g.Upstreams, g.LeftOut = slices.Clone(g.Upstreams), slices.Clone(g.LeftOut)
 	for i := range g.Upstreams {
 		u := &g.Upstreams[i]
 		if f := u.Failure; f != nil {
 			u.Failure = &status.Failure{Time: f.Time, Cause: f.Cause, NeedsLogin: f.NeedsLogin}
+		}
+		u.Targets, u.Members = slices.Clone(u.Targets), slices.Clone(u.Members)
+		for j := range u.Targets {
+			if u.Targets[j].LastError != "" {
+				u.Targets[j].LastError = "it has failed: the log says why"
+			}
+		}
+		for j := range u.Members {
+			u.Members[j].Problems = slices.Clone(u.Members[j].Problems)
+			for k, problem := range u.Members[j].Problems {
+				u.Members[j].Problems[k], _, _ = strings.Cut(problem, `, "`) // what follows is a server's error
+			}
 		}
 		u.Children = slices.Clone(u.Children)
 		for j := range u.Children {

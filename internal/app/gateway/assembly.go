@@ -38,6 +38,7 @@ func (g *Gateway) assemble(c *config.Config) (*assembly, error) { return g.assem
 
 func (g *Gateway) assembleFor(c *config.Config, client *daemon.Hello) (*assembly, error) {
 	a := &assembly{gateway: g, config: c, client: client, stacks: map[string]*stack{}}
+	a.onRelease(g.logBuffer.Secrets.Add(c.Secrets))                    // first, so that they are masked until its last server has stopped
 	a.storage, _ = take(&g.shelf, &a.holder, storageOf(c), newStorage) // it opens nothing yet
 	var err error
 	if a.keys, err = a.sealKeys(); err == nil {

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcp-gateway/internal/app/config"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/peer/cause"
 	"mcp-gateway/internal/wire"
@@ -23,8 +23,6 @@ const maxDescriptionBytes = 2 << 10
 // health remembers why the last request to a server failed, until one succeeds.
 type health struct {
 	failure atomic.Pointer[status.Failure]
-	// settings hold the secrets that a server may repeat in its errors.
-	settings *config.Upstream
 }
 
 func (h *health) forget() {
@@ -34,9 +32,8 @@ func (h *health) forget() {
 }
 
 // watchHealth returns next, whose replies now set and clear the stack's failure.
-func (s *stack) watchHealth(next upstream.Upstream, settings *config.Upstream) upstream.Upstream {
+func (s *stack) watchHealth(next upstream.Upstream) upstream.Upstream {
 	h := &s.health
-	h.settings = settings
 	return upstream.Func(func(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 		reply, err := next.Send(ctx, req)
 		// Every server supports these two. An error for another method may only mean that the server lacks it.
@@ -92,18 +89,16 @@ func (h *health) noteAnswer(req *upstream.Request, m *wire.Message) {
 // A child process's own failure takes precedence, since it includes the stderr.
 func (s *stack) describeHealth(d *status.Upstream) {
 	if failure := cmp.Or(d.Failure, s.health.failure.Load()); failure != nil {
-		shown, masks := *failure, secretMasks(s.health.settings)
-		shown.Detail, shown.Stderr = masks.Replace(shown.Detail), masks.Replace(shown.Stderr)
+		shown := *failure
+		shown.Detail = s.secrets.Mask(shown.Detail, secret.Possible)
 		d.Failure = &shown
 	}
 	for i, t := range d.Targets {
-		if t.LastError != "" {
-			d.Targets[i].LastError = secretMasks(s.health.settings).Replace(t.LastError)
-		}
+		d.Targets[i].LastError = s.secrets.Mask(t.LastError, secret.Possible)
 	}
 	d.Descriptions = map[string]string{}
 	for _, name := range d.Tools {
-		text := s.tools.Description(name)
+		text := s.secrets.Mask(s.tools.Description(name), secret.Likely)
 		if len(text) > maxDescriptionBytes {
 			text = strings.ToValidUTF8(text[:maxDescriptionBytes], "") + "…"
 		}

@@ -1,11 +1,9 @@
 package gateway
 
 import (
-	"log/slog"
 	"maps"
 	"path/filepath"
 
-	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/app/daemon"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/transport/dormant"
@@ -58,7 +56,7 @@ func (g *Gateway) buildChild(own *holder, s *stack, from stackOptions) (key stri
 	opts := childOptions{Client: from.Client, Roots: u.Roots, Child: child.Options{
 		Name: s.name, Command: u.Command, Args: u.Args, Env: u.Env, Dir: string(u.Dir), Transport: u.Transport, Path: u.Path, Era: u.Era,
 		MaxProcesses: u.MaxProcesses, IdleTimeout: from.IdleTimeout, Linger: from.Linger, KeepAlive: from.KeepAlive, Limits: from.Limits,
-		PerSubject: from.PerSubject,
+		PerSubject: from.PerSubject, Secrets: from.Secrets,
 	}}
 	if u.Command == "" {
 		opts.Child.Socket = string(u.Targets[0].URL)
@@ -99,9 +97,6 @@ func listsKey(opts childOptions) string {
 func (g *Gateway) newChild(own *holder, from childOptions) (*child.Server, error) {
 	opts := from.Child
 	opts.Limits.Budget, opts.Log, opts.Base = g.proxy.Budget(), g.log, from.Client.Base
-	if g.source.User { // people share this log file, and a client's variables may hold secrets that are otherwise never on disk
-		opts.Log = slog.New(maskingHandler{g.log.Handler(), secretMasks(&config.Upstream{Env: opts.Env, Args: opts.Args})})
-	}
 	opts.OnStart = func() { g.telemetry.ChildStarted(opts.Name) }
 	opts.OnExit = func() { g.telemetry.ChildExited(opts.Name) }
 	if from.Client.Scope != "" {

@@ -12,6 +12,7 @@ import (
 
 	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/base/localnet"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/transport/httpsse"
 	"mcp-gateway/routing"
@@ -25,6 +26,7 @@ type pool struct {
 	gateway *Gateway
 	opts    routing.PoolOptions
 	entries []entry
+	secrets *secret.Set
 	current atomic.Pointer[membership]
 
 	// mu is held while current is replaced.
@@ -54,6 +56,8 @@ type member struct {
 	*target
 
 	weight int
+	// shown is its name in the status and the metrics. The name itself may hold a short key, and cannot change.
+	shown string
 }
 
 // target is a pool's target, and the server behind it, for check --probe.
@@ -88,7 +92,7 @@ func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
 		Remote: remote.Options{Path: u.Path, Header: u.Header(), IdleTimeout: u.IdleTimeout, Personal: from.Vault.isPersonal()},
 		TLS:    u.TLS, Credentials: credentialOptions{s.name, u.OAuth, u.IdentityHeaders},
 	}
-	if from.Vault != nil {
+	if opts.Remote.Secrets = from.Secrets; from.Vault != nil {
 		opts.Credentials.OAuth = nil
 	}
 	if u.IsSSE() {
@@ -99,13 +103,10 @@ func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
 		return err
 	}
 	p := &pool{gateway: g, opts: routing.PoolOptions{LeastInFlight: u.Balance == "least_in_flight", OnRetry: func() { g.telemetry.Retried(s.name) }}}
-	seen := map[string]int{}
+	p.secrets = s.secrets
+	seen := distinct{}
 	for _, t := range u.Targets {
-		name := publicName(string(t.URL))
-		if seen[name]++; seen[name] > 1 {
-			name += "#" + strconv.Itoa(seen[name])
-		}
-		opts.Target.Name, opts.Remote.Address = name, string(t.URL)
+		opts.Target.Name, opts.Remote.Address = seen.add(publicName(string(t.URL))), string(t.URL)
 		e := entry{opts: opts, weight: t.Weight}
 		if address, err := url.Parse(string(t.URL)); err == nil && t.Resolve {
 			e.host, _ = take(&g.shelf, own, hostName(address.Hostname()), g.newHost)
@@ -146,7 +147,7 @@ func (p *pool) rebuild() error {
 	if p.closed || old != nil && slices.EqualFunc(old.addresses, next.addresses, slices.Equal) {
 		return nil
 	}
-	opts := p.opts
+	opts, shown := p.opts, distinct{}
 	for i, e := range p.entries {
 		for _, settings := range e.targets(next.addresses[i]) {
 			t, err := take(&p.gateway.shelf, &next.holder, settings, p.gateway.newTarget)
@@ -154,7 +155,7 @@ func (p *pool) rebuild() error {
 				next.release()
 				return err
 			}
-			next.members = append(next.members, member{t, e.weight})
+			next.members = append(next.members, member{t, e.weight, shown.add(p.secrets.Mask(settings.Target.Name, secret.Likely))})
 			opts.Members = append(opts.Members, routing.Member{Target: t.Target, Weight: e.weight})
 		}
 	}
@@ -177,7 +178,9 @@ func (e entry) targets(addresses []netip.Addr) (targets []targetOptions) {
 
 func (p *pool) describe(d *status.Upstream) {
 	for _, t := range p.current.Load().members {
-		d.Targets = append(d.Targets, t.Status())
+		described := t.Status()
+		described.Address = t.shown
+		d.Targets = append(d.Targets, described)
 	}
 }
 
@@ -194,6 +197,7 @@ func (g *Gateway) newTarget(own *holder, opts targetOptions) (*target, error) {
 		return nil, err
 	}
 	opts.Remote.TLS, opts.Remote.Personal = opts.TLS.Config, opts.Remote.Personal || creds.Personal()
+	opts.Remote.NamesEndpoint = opts.SSE != nil
 	opts.Remote.TagIDs = opts.SSE == nil // there each session numbers its own calls, and has its own stream for the answers
 	server, err := remote.New(opts.Remote)
 	if err != nil {
@@ -227,20 +231,20 @@ func newCredentials(_ *holder, from credentialOptions) (*credentials.Credentials
 	return credentials.New(opts)
 }
 
-// publicName is an address without the parts that may hold a secret. Sealed
-// session ids carry it, so it must not change between releases.
+// publicName is an address without the parts that may hold a secret.
 func publicName(address string) string {
-	u, err := url.Parse(address)
-	if localnet.IsLocal(address) || err != nil {
-		return address
+	if u, err := url.Parse(address); err == nil && !localnet.IsLocal(address) {
+		return secret.PublicName(u)
 	}
-	// Hosted servers put keys in the path, as segments longer than any word.
-	const longestWord = 20
-	segments := strings.Split(u.EscapedPath(), "/")
-	for i, segment := range segments {
-		if len(segment) > longestWord {
-			segments[i] = "~" + fingerprint(segment)[:8]
-		}
+	return address
+}
+
+// distinct numbers the names that come more than once.
+type distinct map[string]int
+
+func (d distinct) add(name string) string {
+	if d[name]++; d[name] > 1 {
+		return name + "#" + strconv.Itoa(d[name])
 	}
-	return u.Scheme + "://" + u.Host + strings.Join(segments, "/")
+	return name
 }

@@ -112,7 +112,9 @@ func (a *assembly) probeAll(ctx context.Context) map[string]*probeResult {
 				r := &probeResult{unreachable: map[string]error{}, tools: map[string]wire.Bindings{}}
 				results[name] = r
 				probing.Go(func() {
-					r.err = r.probe(ctx, s, upstream.Own(wire.MethodDiscover, wire.Limits{MessageBytes: int(a.config.Limits.MessageBytes)}))
+					if err := r.probe(ctx, s, upstream.Own(wire.MethodDiscover, wire.Limits{MessageBytes: int(a.config.Limits.MessageBytes)})); err != nil {
+						r.err = s.secrets.MaskError(err)
+					}
 				})
 			}
 		}
@@ -128,7 +130,7 @@ func (r *probeResult) probe(ctx context.Context, s *stack, discover *upstream.Re
 		s.targets.resolve(ctx, false)
 		for _, t := range s.targets.current.Load().members {
 			if reply, err := t.server.Send(ctx, discover); err != nil {
-				r.unreachable[t.name] = err
+				r.unreachable[t.shown] = s.secrets.MaskError(err)
 			} else {
 				reply.Close()
 			}

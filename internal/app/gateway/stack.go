@@ -7,6 +7,7 @@ import (
 
 	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/base/seal"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
 	"mcp-gateway/internal/peer/catalog"
 	"mcp-gateway/internal/peer/pin"
@@ -30,8 +31,9 @@ type stackOptions struct {
 	// Pin is set if the server is held to the lock file.
 	Pin *pin.Options
 	// Lists is the store that remembers what the server lists. It is set for a command that starts at its first call.
-	Lists  *storageOptions
-	Client clientOptions
+	Lists   *storageOptions
+	Client  clientOptions
+	Secrets secret.Given
 
 	IdleTimeout, Linger, KeepAlive time.Duration
 	Limits                         wire.Limits
@@ -65,6 +67,7 @@ type stack struct {
 	// describe adds to the status what is particular to the kind of upstream.
 	describe func(*status.Upstream)
 	health   health
+	secrets  *secret.Set
 
 	targets *pool        // or nil
 	merge   *merge.Merge // or nil
@@ -99,6 +102,7 @@ func (a *assembly) stack(name string) (s *stack, err error) {
 		KeepAlive: c.Streams.KeepAlive, Limits: wire.Limits{MessageBytes: int(c.Limits.MessageBytes)}, PerSubject: int(c.Limits.PerSubject),
 	}
 	opts.Vault, opts.Pin = vaultOf(c, name, a.publicURL()), pinOf(c, name)
+	opts.Secrets = secret.Given{Secrets: opts.Upstream.Secrets, InResults: c.Shared}
 	opts.Client = clientOf(a.client, opts)
 	if opts.Upstream.StartsOnCall(a.gateway.source.User) {
 		opts.Lists = new(storageOf(c))
@@ -122,6 +126,7 @@ func (a *assembly) stack(name string) (s *stack, err error) {
 func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s *stack, err error) {
 	u := opts.Upstream
 	s = &stack{name: opts.Name, key: keyOf(opts), scope: opts.Client.Scope, log: g.log.With("upstream", opts.Name), admit: g.logBuffer.Admit}
+	s.secrets = opts.Secrets.Set()
 	front := bridgeOptions{Bridge: bridge.Options{Name: s.name, Era: u.Era, Stdio: u.IsStdio(), SSE: u.IsSSE(), ShareByUser: u.Share == "user"}}
 	front.Scope, front.Bridge.Dormant = s.scope, opts.Lists != nil
 	switch { // the kinds of upstream: each sets behindBridge and describe
@@ -143,7 +148,7 @@ func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s 
 	}
 	if s.merge == nil { // each member has its own timeout, span and cache
 		s.behindBridge = upstream.WithTimeout(g.telemetry.Traced(s.name, withholdRoots(s.behindBridge, u)), s.name, u.Timeout)
-		s.behindBridge = s.watchHealth(g.tapBodies(s.name, s.behindBridge), u)
+		s.behindBridge = s.watchHealth(g.tapBodies(s.name, s.behindBridge))
 		if u.Cache.Enabled {
 			s.Upstream = g.cache.Wrap(s.Upstream, cache.Options{
 				Name: s.key, Resources: u.Cache.Resources, Personal: s.personal || s.vault != nil,

@@ -31,7 +31,9 @@ const (
 		"sha commit digest revision database bucket region zone host domain file path dir"
 )
 
-func isAmong(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
+func isAmong(word, list string) bool {
+	return strings.Contains(list, word) && slices.Contains(strings.Fields(list), word)
+}
 
 // words splits X-Api-Key, api_key and apiKey alike.
 func words(name string) []string {

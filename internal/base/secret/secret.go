@@ -159,3 +159,29 @@ func appendMasked(dst, text []byte, found []span) []byte {
 
 // endsInEscape reports whether the byte that follows text is escaped by a backslash.
 func endsInEscape(text []byte) bool { return (len(text)-len(bytes.TrimRight(text, `\`)))%2 == 1 }
+
+// MaskError returns err with its text masked.
+func (s *Set) MaskError(err error) error {
+	if text := s.Mask(err.Error(), Likely); text != err.Error() {
+		return maskedError{text, err}
+	}
+	return err
+}
+
+type maskedError struct {
+	text  string
+	cause error
+}
+
+func (e maskedError) Error() string { return e.text }
+
+func (e maskedError) Unwrap() error { return e.cause }
+
+// Quoted masks the credentials of one exchange, such as a code or a refresh token, in what the other side said to it.
+func Quoted(said string, credentials ...string) string {
+	var secrets []Secret
+	for _, value := range credentials {
+		secrets = append(secrets, Credential("secret", value))
+	}
+	return NewSet(secrets...).Mask(said, Likely)
+}

@@ -16,6 +16,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"mcp-gateway/internal/base/secret"
 )
 
 // browserTimeout is how long a command waits for the person to log in.
@@ -118,5 +120,6 @@ func openBrowser(ctx context.Context, address string) {
 		opener = []string{"rundll32", "url.dll,FileProtocolHandler"}
 	}
 	command := exec.CommandContext(ctx, opener[0], append(opener[1:], address)...)
+	command.Env = secret.WithoutSecrets(os.Environ()) // any process of the user's can read a browser's variables
 	go func() { _ = command.Run() }()
 }

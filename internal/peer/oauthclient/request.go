@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 )
 
@@ -46,13 +47,7 @@ func isTransient(status int) bool {
 
 // quoteError gives an OAuth error without the secrets that a server may have echoed in it.
 func quoteError(code, description string, secrets ...string) string {
-	text := strings.TrimSpace(code + " " + description)
-	for _, secret := range secrets {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "[secret]")
-		}
-	}
-	return wire.Quote(text)
+	return wire.Quote(secret.Quoted(strings.TrimSpace(code+" "+description), secrets...))
 }
 
 // ErrStore is in an error that is the store's, and not a server's.

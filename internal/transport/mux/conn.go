@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -22,6 +23,8 @@ type Options struct {
 	KeepAlive time.Duration
 	Limits    wire.Limits
 	Log       *slog.Logger
+	// Secrets are masked in all that the server says.
+	Secrets *secret.Set
 }
 
 // outlet takes messages to the server.

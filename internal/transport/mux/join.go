@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/transport/stdio"
 	"mcp-gateway/internal/wire"
 )
@@ -14,8 +15,9 @@ import (
 // joiner finds the messages among a server's lines. It puts together those that are
 // spread over several, as indented JSON is, which the Go SDK's client accepts.
 type joiner struct {
-	onText func(line string)
-	onSkip func(*stdio.OversizeError)
+	onText  func(line string)
+	secrets *secret.Set
+	onSkip  func(*stdio.OversizeError)
 
 	held  *stdio.Collector // the lines of a value that has begun
 	depth int              // its brackets that are still open
@@ -31,7 +33,7 @@ func (j *joiner) add(line *wire.Message) []*wire.Message {
 		return messages
 	}
 	if j.held.Len() == 0 && !beginsValue(line.Raw) {
-		j.onText(clip(line.Raw))
+		j.onText(clip(line.Raw, j.secrets))
 		return nil
 	}
 	_, _ = j.held.Write(line.Raw)
@@ -59,7 +61,7 @@ func (j *joiner) take() []byte {
 
 func (j *joiner) report(text []byte) {
 	for line := range bytes.Lines(text) {
-		j.onText(clip(line[:len(line)-1]))
+		j.onText(clip(line[:len(line)-1], j.secrets))
 	}
 }
 
@@ -75,8 +77,11 @@ func messagesIn(text *wire.Message) []*wire.Message {
 	return messages
 }
 
-// clip is wire.Clip without a copy of the whole text.
-func clip(text []byte) string { return wire.Clip(string(text[:min(len(text), 1<<10)])) }
+// clip returns the start of a text for the log, without a copy of the whole.
+func clip(text []byte, secrets *secret.Set) string {
+	start, _ := io.ReadAll(io.LimitReader(secrets.Reader(bytes.NewReader(text), secret.Possible), 1<<10))
+	return wire.Clip(string(start))
+}
 
 func beginsValue(line wire.Value) bool {
 	if !line.IsObject() && !line.IsArray() {

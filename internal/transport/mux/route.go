@@ -8,6 +8,7 @@ import (
 
 // Receive passes a server's message to the caller it is for, or else to the log. It waits for no caller.
 func (c *Conn) Receive(m *wire.Message) {
+	m = c.opts.Secrets.MaskMessage(m)
 	c.mu.Lock()
 	routed := c.route(m)
 	c.mu.Unlock()
@@ -15,7 +16,7 @@ func (c *Conn) Receive(m *wire.Message) {
 	switch {
 	case routed:
 	case m.Method == wire.NotifyLog:
-		c.opts.Log.Info("child log", "text", clip(m.Params.Get("data")), "severity", wire.Clip(m.Params.Get("level").Str()))
+		c.opts.Log.Info("child log", "text", clip(m.Params.Get("data"), c.opts.Secrets), "severity", wire.Clip(m.Params.Get("level").Str()))
 	case m.Kind == wire.Response && callID(m.ID) != 0, m.Method == wire.NotifyProgress:
 		// These are expected of a call that was cancelled.
 		c.opts.Log.Debug("child message for no caller", "method", m.Method)

@@ -123,7 +123,7 @@ func (s *Stream) write(w *bufio.Writer) {
 
 func (s *Stream) read(r *stdio.Reader, onText func(line string)) {
 	defer close(s.broken)
-	lines := joiner{held: stdio.NewCollector(s.opts.Limits.MessageBytes, s.opts.Limits.Budget), onText: onText, onSkip: s.skipped}
+	lines := joiner{held: stdio.NewCollector(s.opts.Limits.MessageBytes, s.opts.Limits.Budget), onText: onText, onSkip: s.skipped, secrets: s.opts.Secrets}
 	defer lines.flush()
 	for {
 		line, err := r.Next()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/transport/throttle"
 )
 
@@ -25,6 +26,8 @@ type Options struct {
 	Dir       string
 	// Log gets each line of stderr, up to throttle's rate.
 	Log *slog.Logger
+	// Secrets are masked in stderr.
+	Secrets *secret.Set
 }
 
 // Process is a running command. Whoever starts one stops it, even if it has exited.
@@ -69,7 +72,7 @@ func Start(opts Options) (*Process, error) {
 	p := &Process{
 		PID: cmd.Process.Pid, Stdin: input.w, Stdout: output.r,
 		input: input, group: g, exited: make(chan struct{}),
-		stderr: drain(errs.r, throttle.Log(opts.Log.With("pid", cmd.Process.Pid))),
+		stderr: drain(errs.r, opts.Secrets, throttle.Log(opts.Log.With("pid", cmd.Process.Pid))),
 	}
 	go func() {
 		_ = cmd.Wait() // the state says all that the error does

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"sync"
+
+	"mcp-gateway/internal/base/secret"
 )
 
 const (
@@ -23,11 +25,11 @@ type stderr struct {
 	tail []string
 }
 
-func drain(source *os.File, log *slog.Logger) *stderr {
+func drain(source *os.File, secrets *secret.Set, log *slog.Logger) *stderr {
 	s := &stderr{source: source, ended: make(chan struct{})}
 	go func() {
 		defer close(s.ended)
-		for lines := bufio.NewReaderSize(source, lineBytes); ; {
+		for lines := bufio.NewReaderSize(secrets.Reader(source, secret.Possible), lineBytes); ; {
 			line, _, err := lines.ReadLine()
 			if err != nil {
 				return

@@ -21,6 +21,8 @@ type Access struct {
 	scopes []string
 	// audits means that refusals are reported, and not enforced.
 	audits bool
+	// These mean that some rule is for an upstream, and for the whole prefix of a member.
+	readsUpstream, readsPrefixes bool
 }
 
 // NewAccess compiles rules. auth builds the WWW-Authenticate challenge for a missing scope.
@@ -29,6 +31,7 @@ func NewAccess(rules []Rule, auth *Authenticator) *Access {
 	for position, r := range rules {
 		a.rules = append(a.rules, newRule(r, position))
 		a.scopes = append(a.scopes, r.Scopes...)
+		a.readsUpstream = a.readsUpstream || r.Match.Upstream != nil
 	}
 	slices.Sort(a.scopes)
 	a.scopes = slices.Compact(a.scopes)
@@ -51,6 +54,8 @@ type Query struct {
 	Tool match.Tool
 	// Former, if set, gives the other name of something that a merge lists under a shortened one, or "".
 	Former func(caller *identity.Caller, method, name string) string
+	// Servers is needed if the rules read paths: see ReadsPaths. It is also what knows a merge's URIs.
+	Servers Servers
 	// Trace, if set, is told in words what each rule that is tried makes of the request.
 	Trace func(position int, outcome string)
 }
@@ -109,6 +114,8 @@ func unconfirmed(rule string) *wire.Refusal {
 type verdict struct {
 	Decision
 	refusal error
+	// decider is the rule that Decision names, or nil.
+	decider *rule
 	// needed holds the scopes of the rules for which the caller lacks one, so that
 	// a single challenge can ask for them all.
 	needed []string
@@ -121,7 +128,12 @@ func (a *Access) judgeMessage(q *Query, m *wire.Message, v *verdict) {
 	}
 	for _, u := range uses {
 		u.memory, u.tool = q.Memory, q.Tool
-		if a.judge(q, u, v); v.refusal != nil {
+		if u = q.located(u); u.listing {
+			a.judgeShown(q, u, v)
+		} else {
+			a.judge(q, u, v)
+		}
+		if v.refusal != nil {
 			return
 		}
 	}
@@ -130,19 +142,32 @@ func (a *Access) judgeMessage(q *Query, m *wire.Message, v *verdict) {
 	}
 }
 
-// judge adds the decision on one use to v. A resource must be allowed under every
-// reading of its URI: see readingsOf.
+// judge adds the decision on one use to v. A member's resource must pass twice: as itself, and with the rules
+// for that member's whole prefix as matching. So such a rule can restrict the resource, but never lets it in.
 func (a *Access) judge(q *Query, u use, v *verdict) {
 	if q.Former != nil && wire.NameKey(u.method) == "name" {
 		u.former = q.Former(q.Caller, u.method, u.name)
 	}
+	if a.judgeReadings(q, u, v); v.refusal != nil || !a.readsPrefixes || u.method != wire.MethodReadResource {
+		return
+	}
+	path, err := u.path()
+	if err != nil {
+		v.Rule, v.decider, v.refusal = noRule, nil, err
+	} else if u.prefixes = path.Prefixes; u.prefixes != nil {
+		a.judgeReadings(q, u, v)
+	}
+}
+
+// judgeReadings has a resource allowed under every reading of its URI: see readingsOf.
+func (a *Access) judgeReadings(q *Query, u use, v *verdict) {
 	first := a.decide(q, u, nil, v)
 	if wire.NameKey(u.method) != "uri" || v.refusal != nil {
 		return
 	}
 	readings, err := readingsOf(u.name)
 	if err != nil {
-		v.Rule, v.refusal = noRule, err
+		v.Rule, v.decider, v.refusal = noRule, nil, err
 		return
 	}
 	for _, u.name = range readings[1:] {
@@ -178,7 +203,7 @@ func (a *Access) decide(q *Query, u use, matchedAsSent *rule, v *verdict) *rule 
 		return r
 	}
 	if !u.optional {
-		v.Rule, v.refusal = noRule, wire.ReasonDenied.Refuse("no access rule allows this request (access)")
+		v.Rule, v.decider, v.refusal = noRule, nil, wire.ReasonDenied.Refuse("no access rule allows this request (access)")
 	}
 	return nil
 }
@@ -187,7 +212,7 @@ func (a *Access) decide(q *Query, u use, matchedAsSent *rule, v *verdict) *rule 
 // one that refuses, then one that needs more scopes, then one that needs confirmation.
 func (v *verdict) apply(r *rule, refusal error, lacksScope bool) {
 	if refusal != nil || v.needed == nil && (lacksScope || !v.Confirm) {
-		v.Rule, v.Message, v.refusal = r.Name, r.Message, withMessage(refusal, r.Message)
+		v.Rule, v.decider, v.Message, v.refusal = r.Name, r, r.Message, withMessage(refusal, r.Message)
 	}
 	if v.Confirm = v.Confirm || r.Confirm; lacksScope {
 		v.needed = append(v.needed, r.Scopes...)

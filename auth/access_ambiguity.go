@@ -14,7 +14,7 @@ func checkFilterable(m *wire.Message) *wire.Refusal {
 		return nil
 	}
 	arrays, count := []wire.Value{m.Result.Get("completion", "values")}, 0
-	for _, list := range wire.Lists() {
+	for _, list := range wire.ListsAndSkills() {
 		arrays = append(arrays, m.Result.Get(list.Field))
 	}
 	for _, array := range arrays {
@@ -38,8 +38,8 @@ func ambiguousKey(m *wire.Message) string {
 			return key
 		}
 	}
-	keys := []string{"cacheScope", "completion"}
-	for _, list := range wire.Lists() {
+	keys := []string{"cacheScope", "completion", "skill"}
+	for _, list := range wire.ListsAndSkills() {
 		keys = append(keys, list.Field)
 	}
 	if key := m.Result.AmbiguousKey(keys...); key != "" {
@@ -57,15 +57,30 @@ func ambiguousKeyIn(field string, value wire.Value) string {
 	if field == "completion" {
 		return value.AmbiguousKey("values", "total")
 	}
-	for _, list := range wire.Lists() {
+	if field == "skill" {
+		return ambiguousKeyInEntry(wire.Skills(), value)
+	}
+	for _, list := range wire.ListsAndSkills() {
 		if list.Field != field {
 			continue
 		}
 		for item := range value.Elements() {
-			if key := item.AmbiguousKey(list.Key); key != "" {
+			if key := ambiguousKeyInEntry(list, item); key != "" {
 				return key
 			}
 		}
 	}
 	return ""
+}
+
+func ambiguousKeyInEntry(list wire.List, item wire.Value) string {
+	if list != wire.Skills() {
+		return item.AmbiguousKey(list.Key)
+	}
+	for file := range item.Get("resources").Elements() {
+		if key := file.AmbiguousKey("uri"); key != "" {
+			return key
+		}
+	}
+	return item.AmbiguousKey(list.Key, "resources")
 }

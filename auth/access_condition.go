@@ -11,13 +11,14 @@ import (
 	"cel.dev/cel-go/ext"
 
 	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 )
 
 // costLimit is in CEL's own units, about one for each step.
 const costLimit = 100_000
 
-// Condition is a compiled CEL expression over claims, subject, method, name and args.
+// Condition is a compiled CEL expression over claims, issuer, subject, method, name and args.
 type Condition struct {
 	program cel.Program
 	// literals are the strings in the expression, any of which may be meant as a key.
@@ -26,6 +27,8 @@ type Condition struct {
 	patterns []*regexp.Regexp
 	// claims are the paths of the claims that it names.
 	claims [][]string
+	// variables are those that it reads.
+	variables []string
 	// textWeight is the memory that a byte of a string may come to take.
 	textWeight int
 }
@@ -35,7 +38,7 @@ func NewCondition(source string) (*Condition, error) {
 	object := cel.MapType(cel.StringType, cel.DynType)
 	env, err := cel.NewEnv(
 		cel.Variable("claims", object), cel.Variable("args", object),
-		cel.Variable("subject", cel.StringType), cel.Variable("method", cel.StringType), cel.Variable("name", cel.StringType),
+		cel.Variable("issuer", cel.StringType), cel.Variable("subject", cel.StringType), cel.Variable("method", cel.StringType), cel.Variable("name", cel.StringType),
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings(), ext.Sets(),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 	)
@@ -58,6 +61,9 @@ func NewCondition(source string) (*Condition, error) {
 		if text, ok := literal.AsLiteral().(types.String); ok {
 			c.literals = append(c.literals, string(text))
 		}
+	}
+	for _, variable := range ast.MatchDescendants(tree, ast.KindMatcher(ast.IdentKind)) {
+		c.variables = append(c.variables, variable.AsIdent())
 	}
 	c.patterns, c.claims = patternsIn(tree), claimsIn(tree)
 	if c.program, err = env.Program(checked, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize)); err != nil {
@@ -123,6 +129,8 @@ func (e *evaluation) ResolveName(name string) (value any, found bool) {
 		return e.root(&e.args, e.use.args, true), true
 	case name == "claims":
 		return e.root(&e.claims, e.caller.Claims, false), true
+	case name == "issuer":
+		return types.String(match.IssuerOf(e.caller)), true
 	case name == "subject":
 		return types.String(e.caller.Subject), true
 	case name == "method":

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"mcp-gateway/internal/base/identity"
-	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 )
 
@@ -32,8 +31,14 @@ func (a *Access) FilterFor(q Query, request *wire.Message) func(*wire.Message) *
 			_, answer := refusal.Answer(m.ID)
 			return answer
 		}
-		if m.Method == wire.NotifyResourceUpdated && !a.permits(q, readOf(m.Params.Get("uri").Str())) {
+		if m.Method == wire.NotifyResourceUpdated && !a.permits(q, q.received(readOf(m.Params.Get("uri").Str()), m.Params)) {
 			return nil // the rules passed the subscribed URI, but this may be a sub-resource
+		}
+		if m.Params.Get(wire.KeyMembers) != nil {
+			return m.With(m.Params.Without(wire.KeyMembers), "params")
+		}
+		if skill := m.Result.Get("skill"); skill.IsObject() && (request == nil || request.Method == wire.MethodGetSkill) {
+			return a.filterSkillResult(q, m, skill)
 		}
 		if !m.Result.IsObject() {
 			return m
@@ -55,7 +60,7 @@ func (a *Access) editFor(q Query, request *wire.Message) func(result wire.Value)
 	if request == nil {
 		return func(result wire.Value) wire.Value { return a.filterLists(q, result) }
 	}
-	if _, isList := wire.ListOf(request.Method); isList || request.Method == wire.MethodListen {
+	if _, isList := wire.ListOf(request.Method); isList || request.Method == wire.MethodListen || wire.IsAboutSkills(request.Method) {
 		return a.editFor(q, nil)
 	}
 	switch {
@@ -79,38 +84,8 @@ func (a *Access) dependsOnCaller(uri string) bool {
 	readings, err := readingsOf(uri)
 	return err != nil || slices.ContainsFunc(a.rules, func(r *rule) bool {
 		return (len(r.Scopes) > 0 || r.When != nil || r.Confirm || r.Match.ReadsCaller()) && r.selects(readOf(uri)) && !r.Match.ReadsArguments() &&
-			slices.ContainsFunc(readings, func(name string) bool { return r.fitName(readOf(name), false) != never })
+			(a.readsPrefixes || slices.ContainsFunc(readings, func(name string) bool { return r.fitName(readOf(name), false) != never }))
 	})
-}
-
-func (a *Access) filterLists(q Query, result wire.Value) wire.Value {
-	lists := wire.Lists()
-	for field, items := range result.Members() {
-		i := slices.IndexFunc(lists[:], func(list wire.List) bool { return list.Field == field })
-		if i < 0 || !items.IsArray() {
-			continue
-		}
-		list := lists[i]
-		var kept []wire.Value
-		for item := range items.Elements() {
-			var v verdict
-			if a.judge(&q, useOfListed(list, item), &v); v.refusal == nil {
-				kept = append(kept, item)
-			}
-		}
-		result = markPrivate(result.With(wire.Array(kept...), list.Field))
-	}
-	return result
-}
-
-func useOfListed(list wire.List, item wire.Value) use {
-	name := item.Get(list.Key).Str()
-	u := use{method: list.Use, name: name, openArgs: list.Use != wire.MethodReadResource}
-	if list.Method == wire.MethodListTemplates {
-		u = readOfTemplate(name)
-	}
-	u.listing, u.tool = true, match.Definition(item)
-	return u
 }
 
 // filterCompletion drops the suggestions that would spell a URI which the caller
@@ -132,7 +107,7 @@ func (a *Access) filterCompletion(q Query, params, result wire.Value) wire.Value
 	offered := len(values)
 	values = slices.DeleteFunc(values, func(value wire.Value) bool {
 		chosen[completing] = value.Str()
-		return !a.permits(q, readOfTemplate(fill(template, chosen)))
+		return !a.permits(q, q.located(readOfTemplate(fill(template, chosen))))
 	})
 	if len(values) == offered {
 		return result

@@ -51,6 +51,16 @@ func (c *Condition) matchesOnly(name, other string) bool {
 	return slices.ContainsFunc(c.patterns, func(pattern *regexp.Regexp) bool { return pattern.MatchString(name) && !pattern.MatchString(other) })
 }
 
+// Reads reports whether the condition reads a variable. A nil condition reads none.
+func (c *Condition) Reads(variable string) bool {
+	return c != nil && slices.Contains(c.variables, variable)
+}
+
+// ReadsClaim reports whether the condition names a claim. A nil condition names none.
+func (c *Condition) ReadsClaim(name string) bool {
+	return c != nil && slices.ContainsFunc(c.claims, func(path []string) bool { return path[0] == name })
+}
+
 func (c *Condition) missingClaims(caller *identity.Caller) (missing []string) {
 	for _, path := range c.claims {
 		if caller.Claims.Get(path...).IsNothing() {

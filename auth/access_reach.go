@@ -16,6 +16,9 @@ func Shadows(rules []Rule, named bool) (positions []int) {
 	if own.Subject == nil && named {
 		own.Subject = match.NewGlobs([]string{"*"})
 	}
+	if own.Issuer == nil && own.Subject != nil {
+		own.Issuer = match.NewGlobs([]string{"*"})
+	}
 	methods := own.Method.Patterns()
 	if own.Method == nil {
 		methods = []string{"*"}

@@ -108,8 +108,26 @@ func (r *rule) fit(caller *identity.Caller, u use, isOtherReading bool, v *verdi
 	return min(fit, holds), nil
 }
 
-// fitCall tests the annotations, and the arguments if they have been chosen.
+// fitPath tests the condition on the upstream.
+func (r *rule) fitPath(u use) (bool, error) {
+	if r.Match.Upstream == nil {
+		return true, nil
+	}
+	path, err := u.path()
+	return err == nil && r.Match.Passes(path), err
+}
+
+// coversResources reports whether the rule is for all of a member's tools, and so restricts its resources too.
+// One that looks into a call is about that call, whatever its name takes.
+func (r *rule) coversResources(prefixes []string) bool {
+	return r.Match.TakesPrefix(prefixes) && !r.When.Reads("args") && !r.When.Reads("name")
+}
+
+// fitCall tests the upstream, the annotations, and the arguments if they have been chosen.
 func (r *rule) fitCall(u use) (bool, error) {
+	if holds, err := r.fitPath(u); !holds {
+		return false, err
+	}
 	call := match.Match{Annotations: r.Match.Annotations}
 	if !u.openArgs {
 		call.Args = r.Match.Args
@@ -128,7 +146,8 @@ func (r *rule) fitName(u use, isOtherReading bool) fit {
 		names = r.uris
 	}
 	switch {
-	case names == nil, key != "" && names.Match(u.name), u.former != "" && names.Match(u.former), isOtherReading && r.readings.Match(u.name):
+	case names == nil, key != "" && names.Match(u.name), u.former != "" && names.Match(u.former), isOtherReading && r.readings.Match(u.name),
+		r.coversResources(u.prefixes):
 		return surely
 	case u.openName && slices.ContainsFunc(names.Patterns(), func(pattern string) bool { return overlap(pattern, u.name) }):
 		return maybe

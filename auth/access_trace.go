@@ -20,6 +20,8 @@ func (q *Query) traceSkipped(r *rule, u use) {
 		cause = "the name does not match"
 	case missing != nil:
 		cause = "the caller has no claim " + strings.Join(missing, ", ")
+	case !(&match.Match{Issuer: r.Match.Issuer}).Includes(q.Caller):
+		cause = "the issuer does not match"
 	case !(&match.Match{Subject: r.Match.Subject}).Includes(q.Caller):
 		cause = "the subject does not match"
 	case !r.Match.Includes(q.Caller):
@@ -33,6 +35,9 @@ func (q *Query) traceSkipped(r *rule, u use) {
 func (r *rule) causeInCall(u use) string {
 	if holds, err := (&match.Match{Args: r.Match.Args}).Holds(&match.Call{Args: u.args}); !holds && err == nil {
 		return "the arguments do not match"
+	}
+	if holds, _ := r.fitPath(u); !holds {
+		return "the upstream does not match"
 	}
 	if holds, _ := r.Match.Annotations.Holds(u.tool); !holds {
 		return "the annotations do not match"

@@ -22,6 +22,10 @@ func readingsOf(uri string) ([]string, error) {
 		return nil, uriTooLong()
 	}
 	readings := []string{uri}
+	// A server that is itself a gateway takes its members' names out.
+	for member, own := wire.CutMemberURI(uri); member != "" && len(readings) <= maxReadings; member, own = wire.CutMemberURI(own) {
+		readings = append(readings, own)
+	}
 	for _, step := range [...]func(string) string{
 		dropBlanks, cutAt("#"), cutAt("?"), unescape, unescape, cutAt("\x00"), webSlashes, dropFileHost, fileHostAsPath, tidyPath, plainAuthority,
 	} {

@@ -21,6 +21,10 @@ type use struct {
 	args   wire.Value
 	// tool gives a tool's annotations.
 	tool match.Tool
+	// locator finds its server, and may be nil if no rule depends on that.
+	locator match.Locator
+	// prefixes are those of a resource's server, while rules for all of its tools count as matching.
+	prefixes []string
 	// canAsk means that the request can wait for the person's confirmation.
 	canAsk bool
 	// memory counts what is decoded of args, and may be nil.
@@ -32,10 +36,20 @@ type use struct {
 	openArgs, openName bool
 	// listing marks an entry of a list. It is shown even if it needs confirmation, or scopes that the caller lacks.
 	listing bool
+	// directory means that the name is a resource which holds others.
+	directory bool
+}
+
+func (u *use) path() (match.Path, error) {
+	if u.locator == nil {
+		return match.Path{}, wire.ReasonDenied.Refuse("an access rule depends on the upstream that this request is for, which is not known")
+	}
+	return u.locator.Path()
 }
 
 // usesOf returns the request itself, and then what it reaches indirectly: a subscription
 // counts as a read of its resource, and a completion as a use of its prompt or template.
+// A skill or a directory is given to those whose list would show it.
 func usesOf(m *wire.Message) ([]use, error) {
 	own := use{method: m.Method, name: m.Name, optional: true}
 	switch m.Method {
@@ -45,6 +59,10 @@ func usesOf(m *wire.Message) ([]use, error) {
 		return []use{{method: m.Method, name: m.Name, canAsk: m.Kind == wire.Request}}, nil
 	case wire.MethodSubscribe, wire.MethodUnsubscribe:
 		return []use{own, readOf(m.Name)}, nil
+	case wire.MethodGetSkill, wire.MethodReadDirectory:
+		shown := readOf(m.Name)
+		shown.listing, shown.directory = true, m.Method == wire.MethodReadDirectory
+		return []use{own, shown}, nil
 	case wire.MethodComplete:
 		completed, err := completedBy(m)
 		return []use{own, completed}, err
@@ -63,7 +81,7 @@ func usesOf(m *wire.Message) ([]use, error) {
 // of a call that the rules have passed.
 func needsNoRule(method string) bool {
 	switch method {
-	case wire.MethodInitialize, wire.MethodDiscover, wire.MethodPing, wire.MethodSetLevel:
+	case wire.MethodInitialize, wire.MethodDiscover, wire.MethodPing, wire.MethodSetLevel, wire.MethodListSkills:
 		return true
 	}
 	_, isList := wire.ListOf(method)

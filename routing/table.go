@@ -56,6 +56,21 @@ func (t *Table) Choose(call *match.Call) (string, error) {
 	return "", wire.ReasonNoRoute.Refuse("no route matches %s %s, and the endpoint names no upstream for the rest", call.Method, wire.Quote(call.Name))
 }
 
+// Candidates yields the upstreams that a call could go to, whatever its arguments and its tool's annotations.
+func (t *Table) Candidates(call *match.Call) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i := range t.routes {
+			m := &t.routes[i].Match
+			if m.Concerns(call) && !m.ByChance(call.Name, call.Former) && (!yield(t.routes[i].Upstream) || !m.ReadsArguments() && !m.Annotations.IsSet()) {
+				return
+			}
+		}
+		if t.fallback != "" {
+			yield(t.fallback)
+		}
+	}
+}
+
 // Annotators yields the upstreams whose annotations may bind a tool's headers:
 // first the one that method and name alone would choose, then those of the
 // routes that could take the call.

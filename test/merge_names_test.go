@@ -147,12 +147,12 @@ func TestANestedMergesSettingsGoByFullNames(t *testing.T) {
 func TestAnAppsBareNameGoesToTheOneMemberWithAppsThatHasIt(t *testing.T) {
 	mergeInBothEras(t, func(t *testing.T, connect func(url, token string) mergeSender) {
 		modelOnly := strings.Replace(appTools("refresh", "save", "own", "cut"), "[", `[{"name":"pay","inputSchema":{"type":"object"},"_meta":{"ui":{"visibility":["model"]}}},`, 1)
-		config := mergeConfig(`plain, {upstream: a, tools: [show, refresh, save, own, pay]}, b, {upstream: hidden, tools: [refresh]}, dead, {upstream: bare, prefix: ""}`,
+		config := mergeConfig(`plain, {upstream: a, tools: [show, refresh, save, own, pay]}, b, {upstream: hidden, tools: [refresh]}, {upstream: bare, prefix: ""}`,
 			"plain", namingServer(t, "plain", mergeTools("refresh", "search")).Target,
 			"a", namingServer(t, "a", modelOnly).Target,
 			"b", namingServer(t, "b", appTools("save", "cut", "zoom")).Target,
 			"hidden", namingServer(t, "hidden", appTools("refresh")).Target,
-			"bare", namingServer(t, "bare", mergeTools("own")).Target, "dead", harness.DeadTarget(t))
+			"bare", namingServer(t, "bare", mergeTools("own")).Target)
 		g := harness.Serve(t, strings.Replace(config, "endpoints: {", "endpoints: {/ruled: {upstream: all, access: [{action: allow}]}, ", 1))
 		send := connect(g.MCP, "")
 		wantCalls(t, g.MCP, send, map[string]string{
@@ -168,5 +168,12 @@ func TestAnAppsBareNameGoesToTheOneMemberWithAppsThatHasIt(t *testing.T) {
 				t.Errorf("%s says %q", url, text)
 			}
 		}
+	})
+}
+
+func TestAnAppsBareNameDoesNotPassOverAMemberThatHasNeverAnswered(t *testing.T) {
+	mergeInBothEras(t, func(t *testing.T, connect func(url, token string) mergeSender) {
+		g := harness.Serve(t, mergeConfig("", "up", namingServer(t, "up", appTools("save")).Target, "down", harness.DeadTarget(t)))
+		wantCalls(t, g.MCP, connect(g.MCP, ""), map[string]string{"save": "upstream_unavailable", "up__save": "up save"})
 	})
 }

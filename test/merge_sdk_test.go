@@ -26,12 +26,12 @@ func mergeOK[T any](value T, err error) func(*testing.T) T {
 func TestMergeCarriesEveryFeatureToARealClient(t *testing.T) {
 	t.Parallel()
 	server := harness.Everything(t, "modern")
-	apps := harness.NewUpstream(t, harness.UpstreamOptions{Era: "modern", On: mergeHandlers{
+	apps := harness.NewUpstream(t, harness.UpstreamOptions{Era: "modern", Tools: appTools("refresh"), On: mergeHandlers{
 		wire.MethodDiscover: func(c *harness.Call) {
 			c.Answer(`{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{},"resources":{}},"instructions":"Open the app."}`)
 		},
 		wire.MethodReadResource: func(c *harness.Call) {
-			c.Answer(`{"resultType":"complete","contents":[{"uri":"ui://app","text":"from apps"}]}`)
+			c.Answer(`{"resultType":"complete","contents":[{"uri":"ui://page","text":"from apps"}]}`)
 		},
 	}})
 	g := harness.Serve(t, mergeConfig("{upstream: apps, timeout: 40s}, {upstream: sdk, timeout: 40s}", "apps", apps.Target, "sdk", server.Target))
@@ -55,7 +55,7 @@ func TestMergeCarriesEveryFeatureToARealClient(t *testing.T) {
 				t.Errorf("the merge introduced itself with %+v", hello)
 			}
 
-			for uri, want := range map[string]string{"test://static-text": "static text", "test://template/42/data": "42", "ui://app": "from apps"} {
+			for uri, want := range map[string]string{"test://static-text": "static text", "test://template/42/data": "42", "ui://page": "from apps"} {
 				read := mergeOK(session.ReadResource(ctx, &mcp.ReadResourceParams{URI: uri}))(t).Contents[0]
 				if read.URI != uri || !strings.Contains(read.Text, want) {
 					t.Errorf("%s gave %+v", uri, read)

@@ -52,6 +52,10 @@ type Request struct {
 	FullName string
 	// Member, when set, learns where a merge sends the request.
 	Member *MemberName
+	// Judged, when set, has the upstreams that rules took the request to pass. A merge sends it to no other member.
+	Judged []string
+	// WantsMembers has a merge name the members of each entry of a list, and of each resource's update, under wire.KeyMembers.
+	WantsMembers bool
 	// NoLogLevel marks a legacy client's request whose log level the gateway chose, since the
 	// client set none. A legacy server is then left at its own.
 	NoLogLevel bool
@@ -108,7 +112,7 @@ func (r *Request) WithMessage(m *wire.Message) *Request {
 func (r *Request) Derive(method string, params wire.Value) *Request {
 	derived := r.Clone()
 	derived.Verb, derived.Derived = http.MethodPost, true
-	derived.FullName, derived.Member = "", nil
+	derived.FullName, derived.Member, derived.Judged = "", nil, nil
 	maps.DeleteFunc(derived.Header, func(name string, _ []string) bool {
 		return wire.IsMirrored(name) || name == wire.HeaderLastEvent
 	})

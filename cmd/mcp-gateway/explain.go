@@ -39,6 +39,8 @@ func explainCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&call.Endpoint, "endpoint", "", "call the endpoint at this `PATH` (default /mcp, or the only one)")
 	flags.StringVar(&call.Subject, "subject", "", "call as this `SUBJECT` (default the claim sub)")
+	flags.StringVar(&call.Issuer, "issuer", "", "the subject's `SOURCE`: static, or an issuer's URL (default the claim iss, or the only one that fits)")
+	flags.StringVar(&call.Member, "member", "", "the merge's `MEMBER` that has the name or URI, where no prefix tells")
 	flags.StringVar(&claimsFile, "claims", "", "take the token's claims from this JSON `FILE`")
 	flags.StringSliceVar(&call.Scopes, "scopes", nil, "the token's `SCOPES` (default those in the claims, or of the subject's static token)")
 	flags.StringVar(&call.Method, "method", wire.MethodCallTool, "or prompts/get or resources/read, with TOOL as the prompt or the URI")

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"mcp-gateway/auth"
 	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -9,7 +10,7 @@ import (
 // inspect takes out of a reply what the access rules hide from its caller.
 func (c *Call) inspect(reply *upstream.Reply) error {
 	access, req := c.Policy.Access, c.Request
-	if c.Policy.Routes.ReadsCaller() && req.Modern && wire.IsCacheable(req.Method()) {
+	if c.Policy.Routes.ReadsCaller() && req.Modern && (wire.IsCacheable(req.Method()) || wire.IsAboutSkills(req.Method())) {
 		if err := reply.Edit(markPrivate); err != nil {
 			return err
 		}
@@ -20,10 +21,11 @@ func (c *Call) inspect(reply *upstream.Reply) error {
 	// A GET can resume any reply, and a client that reuses an id within a server's
 	// session can have any result sent in reply to another request.
 	mixed := req.Message == nil || req.Session != nil && (reply.Large == nil || req.Session.ID != "")
-	filter := c.Policy.filter(req.Caller, req.Message)
+	from := c.replyServers()
+	filter := c.Policy.filter(req.Caller, req.Message, from)
 	expected := filter != nil // that the result needs an edit
 	if !expected && mixed {
-		filter = c.Policy.filter(req.Caller, nil)
+		filter = c.Policy.filter(req.Caller, nil, from)
 	}
 	if filter == nil {
 		return nil
@@ -75,15 +77,22 @@ func editReply(reply *upstream.Reply, edit func(*wire.Message) (*wire.Message, e
 
 // Visible returns the entries of a list that a caller is shown, or nil if it may not ask.
 func (p *Policy) Visible(caller *identity.Caller, list wire.List, listing upstream.Listing) wire.Value {
+	return p.visibleFrom(p.UpstreamFor(caller, list.Method), caller, list, listing)
+}
+
+func (p *Policy) visibleFrom(lister string, caller *identity.Caller, list wire.List, listing upstream.Listing) wire.Value {
 	items := wire.Array(listing.Items...)
 	if p.Access == nil {
 		return items
 	}
 	request := wire.NewRequest(wire.Int(0), list.Method, nil)
-	if _, err := p.Access.Check(caller, request); err != nil {
+	from := servers{policy: p, caller: caller, upstream: lister}
+	asking := from
+	asking.settled = &located{path: p.pathThrough(lister, nil)}
+	if decision, err := p.Access.Decide(auth.Query{Caller: caller, Servers: p.serversOf(asking)}, request); err != nil || decision.Confirm {
 		return nil
 	}
-	filter := p.filter(caller, request)
+	filter := p.filter(caller, request, p.serversOf(from))
 	if filter == nil { // in audit mode
 		return items
 	}

@@ -16,12 +16,23 @@ type Merge interface {
 	Resolve(ctx context.Context, front upstream.Upstream, req *upstream.Request, apps bool) (full string, err error)
 	ListedName(full string) string
 	FullName(listed string) string
+	// OwnURI returns a URI without the names of the merge's members.
+	OwnURI(uri string) string
+	// Locate returns the members that a use of a name would pass, and LocateBySettings those that no list is needed for.
+	Locate(ctx context.Context, front upstream.Upstream, req *upstream.Request, method, name string) (members []string, err error)
+	LocateBySettings(method, name string) (members []string, isWhole bool)
+	// Prefixes returns what the names of the tools behind those members begin with.
+	Prefixes(members []string) []string
+	// LinkTaskResult has the URIs in a task's result lead back to its server.
+	LinkTaskResult(ctx context.Context, req *upstream.Request, reply *upstream.Reply) (*upstream.Reply, error)
 }
 
 // mergedCall is what a Call keeps for an endpoint that has a merge.
 type mergedCall struct {
 	// fullName is set if the message has another name for the tool.
 	fullName string
+	// namedURI is the URI as it came, if it had a member's name.
+	namedURI string
 	member   *upstream.MemberName
 }
 
@@ -78,10 +89,7 @@ func (c *Call) fullNameAt(ctx context.Context, name string, apps bool) (string, 
 		return c.match.Name, nil
 	}
 	full, err := merge.Resolve(ctx, c.Policy.Backends[name].Upstream, c.Request, apps)
-	if wire.HasReason(err, wire.ReasonAmbiguousName) && c.Policy.Access != nil {
-		wire.AsRefusal(err).Detail = "" // it names members that the rules may hide from this caller
-	}
-	return full, err
+	return full, c.Policy.withoutMembers(err)
 }
 
 // upstreamByName returns where a request goes if its arguments play no part, or "".
@@ -110,7 +118,8 @@ func (p *Policy) formerName(caller *identity.Caller, method, listed string) stri
 
 // addressed returns the request as the chosen upstream gets it: by the full name that the rules have judged.
 func (c *Call) addressed() *upstream.Request {
-	if c.Policy.Merges[c.Upstream] == nil {
+	merge := c.Policy.Merges[c.Upstream]
+	if merge == nil {
 		if c.merged.fullName != "" {
 			c.Edit(c.Request.Message.With(wire.String(c.merged.fullName), "params", "name"))
 		}
@@ -119,6 +128,12 @@ func (c *Call) addressed() *upstream.Request {
 	c.merged.member = new(upstream.MemberName)
 	req := *c.Request
 	req.FullName, req.Member = c.merged.fullName, c.merged.member
+	if found := c.destination.found; found != nil && found.err == nil && c.destination.method != "" {
+		req.Judged = found.path.Upstreams
+	}
+	if c.merged.namedURI != "" {
+		return req.WithMessage(req.Message.With(wire.String(c.nameAt(merge)), "params", "uri"))
+	}
 	return &req
 }
 

@@ -66,6 +66,7 @@ type Call struct {
 	params       paramCheck
 	merged       mergedCall
 	tool         calledTool
+	destination  destination
 	confirmation confirmation
 	inner        *search.Inner
 	edited       bool
@@ -96,6 +97,7 @@ func (c *Call) Admit(ctx context.Context) error {
 	for _, phase := range [...]func(*Call, context.Context) error{
 		(*Call).resolve,
 		(*Call).resolveName,
+		(*Call).resolveURIs,
 		(*Call).authorize,
 		(*Call).checkParams,
 		(*Call).redactArguments,
@@ -104,6 +106,7 @@ func (c *Call) Admit(ctx context.Context) error {
 		(*Call).checkRoutedParams,
 		(*Call).checkRoutedTool,
 		(*Call).checkInner,
+		(*Call).settleDestination,
 		(*Call).redeem,
 		(*Call).limit,
 		(*Call).refer,
@@ -151,7 +154,8 @@ func (c *Call) resolve(ctx context.Context) error {
 	c.match, c.params = match.CallOf(c.Request.Message), paramCheck{}
 	c.lease.Budget, c.match.Lease = c.Request.Limits.Budget, &c.lease
 	c.tool = calledTool{call: c, ctx: ctx}
-	c.match.Caller, c.match.Tool = c.Request.Caller, &c.tool
+	c.destination = c.aim(ctx)
+	c.match.Caller, c.match.Tool, c.match.Locator = c.Request.Caller, &c.tool, &c.destination
 	return nil
 }
 

@@ -43,8 +43,9 @@ func (c *Call) changeArguments(ctx context.Context, message wire.Value) error {
 	was := c.match // it remembers the arguments that it has read
 	c.match = match.Call{
 		Method: was.Method, Name: was.Name, Former: was.Former, Args: m.Args, Caller: was.Caller,
-		Tool: was.Tool, Bindings: was.Bindings, BindingsErr: was.BindingsErr, Lease: was.Lease,
+		Tool: was.Tool, Bindings: was.Bindings, BindingsErr: was.BindingsErr, Lease: was.Lease, Locator: was.Locator,
 	}
+	c.destination = c.aim(ctx) // the new arguments may take another route
 	return c.authorize(ctx)
 }
 

@@ -20,15 +20,18 @@ func (p *Policy) UpstreamFor(caller *identity.Caller, method string) string {
 
 func (c *Call) route(context.Context) (err error) {
 	session := c.Request.Session
-	if session != nil && isAboutSession(c.Request) {
-		c.Upstream = session.Upstream
-		return nil
-	}
-	c.Upstream, err = c.Policy.Routes.Choose(&c.match)
+	c.Upstream, err = c.chooseRoute()
 	if err == nil && session != nil && session.Upstream != c.Upstream && session.Client == nil {
 		return wire.ReasonUnknownSession.Refuse("this session began before the route that this call takes: send initialize again")
 	}
 	return err
+}
+
+func (c *Call) chooseRoute() (string, error) {
+	if session := c.Request.Session; session != nil && isAboutSession(c.Request) {
+		return session.Upstream, nil
+	}
+	return c.Policy.Routes.Choose(&c.match)
 }
 
 // isAboutSession covers the requests that no route can send away from their session's upstream.
@@ -48,5 +51,8 @@ func (c *Call) send(ctx context.Context) (*upstream.Reply, error) {
 		// The client's token never went there, so logging in again would not help.
 		return nil, wire.ReasonUpstreamFailed.Refuse("the upstream refused the gateway's own credentials (upstreams.%s)", cmp.Or(c.Member(), c.Upstream))
 	}
-	return reply, err
+	if merge := c.Policy.Merges[c.Upstream]; err == nil && merge != nil && req.Modern && req.Method() == wire.MethodGetTask {
+		return merge.LinkTaskResult(ctx, req, reply)
+	}
+	return reply, c.Policy.withoutMembers(err)
 }

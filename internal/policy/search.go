@@ -91,7 +91,7 @@ func (c *Call) answerSearch(ctx context.Context) (*upstream.Reply, error) {
 	if p.Access != nil {
 		list, _ := wire.ListOf(wire.MethodListTools)
 		from.Visible = func(tools []wire.Value) wire.Value {
-			return p.Visible(c.Request.Caller, list, upstream.Listing{Items: tools})
+			return p.visibleFrom(c.Upstream, c.Request.Caller, list, upstream.Listing{Items: tools})
 		}
 	}
 	reply, err := p.Search.Answer(ctx, from, c.Request)

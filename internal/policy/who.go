@@ -21,6 +21,7 @@ func (c *Call) authorize(context.Context) error {
 		return nil
 	}
 	q := auth.Query{Caller: req.Caller, Memory: c.lease.Budget, Tool: &c.tool}
+	q.Servers = c.Policy.serversOf(servers{policy: c.Policy, caller: req.Caller, request: &c.destination})
 	if former := c.match.Former; former != "" {
 		q.Former = func(*identity.Caller, string, string) string { return former }
 	}
@@ -31,8 +32,8 @@ func (c *Call) authorize(context.Context) error {
 }
 
 // filter is auth.Access.Filter, with the former names of what is listed.
-func (p *Policy) filter(caller *identity.Caller, request *wire.Message) func(*wire.Message) *wire.Message {
-	q := auth.Query{Caller: caller}
+func (p *Policy) filter(caller *identity.Caller, request *wire.Message, from auth.Servers) func(*wire.Message) *wire.Message {
+	q := auth.Query{Caller: caller, Servers: from}
 	if p.Merges != nil {
 		q.Former = p.formerName
 	}
@@ -52,7 +53,7 @@ func (p *Policy) Recheck(ctx context.Context, caller *identity.Caller, req *upst
 	c.Request.Caller = caller
 	defer c.dropDecoded()
 	var err error
-	for _, phase := range [...]func(*Call, context.Context) error{(*Call).resolve, (*Call).resolveName, (*Call).authorize} {
+	for _, phase := range [...]func(*Call, context.Context) error{(*Call).resolve, (*Call).resolveName, (*Call).resolveURIs, (*Call).authorize} {
 		if err = phase(c, ctx); err != nil {
 			break
 		}

@@ -164,14 +164,16 @@ func IsCacheable(method string) bool {
 }
 
 // IsRead reports whether method changes nothing, and so may be sent twice.
-func IsRead(method string) bool { return IsCacheable(method) || method == MethodGetPrompt }
+func IsRead(method string) bool {
+	return IsCacheable(method) || method == MethodGetPrompt || IsAboutSkills(method)
+}
 
 // NameKey returns the key of params that names what method acts on, or "".
 func NameKey(method string) string {
 	switch method {
 	case MethodCallTool, MethodGetPrompt:
 		return "name"
-	case MethodReadResource, MethodSubscribe, MethodUnsubscribe:
+	case MethodReadResource, MethodSubscribe, MethodUnsubscribe, MethodGetSkill, MethodReadDirectory:
 		return "uri"
 	case MethodGetTask, MethodUpdateTask, MethodCancelTask, MethodTaskResult:
 		return "taskId"
@@ -182,7 +184,7 @@ func NameKey(method string) string {
 // IsKnownMethod reports whether a client may send method in some revision.
 func IsKnownMethod(method string) bool {
 	switch method {
-	case MethodInitialize, MethodPing, MethodSetLevel, MethodComplete, MethodListen, MethodListTasks,
+	case MethodInitialize, MethodPing, MethodSetLevel, MethodComplete, MethodListen, MethodListSkills, MethodListTasks,
 		NotifyInitialized, NotifyCancelled, NotifyProgress, NotifyRootsChanged:
 		return true
 	}

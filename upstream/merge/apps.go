@@ -58,6 +58,25 @@ func appToolsOf(items []wire.Value) (a appTools) {
 	return a
 }
 
+// isPage reports whether a URI could be that of an app.
+func isPage(uri string) bool { return strings.HasPrefix(uri, "ui://") }
+
+// pagesOf returns the URIs of the tools' apps.
+func pagesOf(items []wire.Value) map[string]bool {
+	pages := map[string]bool{}
+	for _, item := range items {
+		if bytes.Contains(item, []byte(`"ui`)) {
+			editPages(item, func(uri string) string {
+				if isPage(uri) {
+					pages[uri] = true
+				}
+				return uri
+			})
+		}
+	}
+	return pages
+}
+
 // path leads from a member that is a server, through any nested merges, out to a member of this one.
 type path []*member
 
@@ -87,7 +106,7 @@ func (p path) fullName(own string) string {
 
 // appTool returns the full name of the tool that an app calls by the bare name, or "". A server
 // whose tool of that name is left out or hidden still counts as an owner: otherwise a call
-// from its app would run another server's tool.
+// from its app would run another server's tool. So might one that has never listed its tools.
 func (g *Merge) appTool(ctx context.Context, req *upstream.Request, bare string) (full string, err error) {
 	paths := g.paths()
 	servers := make([]*member, len(paths))
@@ -95,10 +114,14 @@ func (g *Merge) appTool(ctx context.Context, req *upstream.Request, bare string)
 		servers[i] = p[0]
 	}
 	var owners []string
+	var silent *member
 	var through *member
 	for server, x := range indexes(ctx, req, tools, servers) {
 		p := paths[0]
 		paths = paths[1:]
+		if x == nil && server.Pin == nil {
+			silent = server
+		}
 		apps := server.appsWith(x, bare)
 		if !slices.ContainsFunc(apps.withPage, func(own string) bool { return p.fullName(own) != "" }) {
 			continue
@@ -117,6 +140,12 @@ func (g *Merge) appTool(ctx context.Context, req *upstream.Request, bare string)
 	}
 	if full == "" {
 		return "", nil
+	}
+	if silent != nil {
+		if s := (source{silent, tools}); s.renew(ctx, req, silent.Timeout) != nil || s.known(req) == nil {
+			return "", mayHave(tools, bare, silent.Name)
+		}
+		return g.appTool(ctx, req, bare)
 	}
 	if m, _ := choose(ctx, req, tools, full, g.candidates(tools, full, nil)); m != through {
 		return "", nil // an earlier member's tool has taken the name

@@ -31,10 +31,16 @@ func (g *Merge) use(ctx context.Context, req *upstream.Request, k kind) (*upstre
 		renamed = req.WithMessage(req.Message.With(wire.String(own), "params", "name"))
 		renamed.FullName = ""
 	}
+	var reply *upstream.Reply
 	if len(candidates) == 1 {
-		return m.send(ctx, renamed)
+		reply, err = m.send(ctx, renamed)
+	} else {
+		reply, err = g.sendTagged(ctx, req, renamed, m)
 	}
-	return g.sendTagged(ctx, req, renamed, m)
+	if err != nil {
+		return nil, err
+	}
+	return linker{merge: g, member: m, req: req}.apply(ctx, reply)
 }
 
 func fullNameIn(req *upstream.Request) string { return cmp.Or(req.FullName, req.Message.Name) }
@@ -53,37 +59,77 @@ func (g *Merge) candidates(k kind, name string, found []*member) []*member {
 // one prefix fits is routed with no list at all. A member without a prefix fits
 // any name, and must not get the arguments of every mistyped call.
 func choose(ctx context.Context, req *upstream.Request, k kind, name string, candidates []*member) (*member, error) {
-	if len(candidates) == 1 && candidates[0].prefix != "" {
-		return candidates[0], nil
-	}
-	members := slices.Clone(candidates) // so that the usual path keeps candidates on the stack
-	if m := firstToList(ctx, req, k, name, members); m != nil {
+	if m := byPrefix(candidates); m != nil {
 		return m, nil
 	}
-	err := renewAll(ctx, req, k, members)
-	return firstToList(ctx, req, k, name, members), err
+	members := slices.Clone(candidates) // so that the usual path keeps candidates on the stack
+	var err error
+	m, silent := firstToList(ctx, req, k, name, members)
+	if m == nil || silent != nil {
+		err = renewAll(ctx, req, k, members)
+		m, silent = firstToList(ctx, req, k, name, members)
+	}
+	if silent != nil {
+		return nil, &memberError{member: silent.Name, comesFirst: true, error: cmp.Or(err, upstream.Unanswered())}
+	}
+	return m, err
 }
 
-func firstToList(ctx context.Context, req *upstream.Request, k kind, name string, candidates []*member) *member {
-	for m, x := range indexes(ctx, req, k, candidates) {
-		if own, _ := m.ownName(k, name); x.has(own) {
-			return m
-		}
+// byPrefix returns the only candidate, if it has a prefix.
+func byPrefix(candidates []*member) *member {
+	if len(candidates) == 1 && candidates[0].prefix != "" {
+		return candidates[0]
 	}
 	return nil
+}
+
+// firstToList returns the first candidate that lists the name, or nil. silent is an earlier one that may
+// have it too, since it has never answered. Such a one does not hold up a name with another's longer prefix.
+func firstToList(ctx context.Context, req *upstream.Request, k kind, name string, candidates []*member) (first, silent *member) {
+	for m, x := range indexes(ctx, req, k, candidates) {
+		own, _ := m.ownName(k, name)
+		switch {
+		case x.has(own) && silent != nil && silent.specificity(k, name) >= m.specificity(k, name):
+			return m, silent
+		case x.has(own):
+			return m, nil
+		case x == nil && (k != tools || m.Pin == nil || m.Pin.HasTool(own)) && (silent == nil || m.specificity(k, name) > silent.specificity(k, name)):
+			silent = m
+		}
+	}
+	return nil, nil
+}
+
+// specificity is how much of a name the member's settings spell out.
+func (m *member) specificity(k kind, name string) int {
+	if k == tools && m.renamed[name] != "" {
+		return len(name)
+	}
+	return len(m.prefix)
 }
 
 // memberError is a member's failure to say whether it has a name.
 type memberError struct {
 	member string
+	// comesFirst means that a later member has the name.
+	comesFirst bool
 	error
 }
 
 // unanswered refuses a name that no member lists, but that one which failed may have.
 func unanswered(k kind, name string, cause error) error {
 	failed, _ := errors.AsType[*memberError](cause)
+	if failed.comesFirst {
+		return mayHave(k, name, failed.member)
+	}
 	return wire.ReasonUpstreamUnavailable.Refuse("no member lists the %s %s, but the member %s did not answer", k.noun(), wire.Quote(name), failed.member).
 		Because(cause).WithHeader("Retry-After", "2").BeforeSending()
+}
+
+// mayHave refuses a name that one member lists, but that may be meant for another which has never said what it has.
+func mayHave(k kind, name, member string) error {
+	return wire.ReasonUpstreamUnavailable.Refuse("the %s %s may be that of the member %s, which has not answered since the gateway started. "+
+		"Use a name with a prefix, or pin the servers", k.noun(), wire.Quote(name), member).WithHeader("Retry-After", "2").BeforeSending()
 }
 
 // unknown answers for a name that no member lists. cause holds a memberError for each member that did not answer.
@@ -92,11 +138,7 @@ func unknown(req *upstream.Request, k kind, name string, cause error) (*upstream
 	if cause != nil {
 		return nil, unanswered(k, name, cause)
 	}
-	var data wire.Value
-	if k == resources {
-		data = wire.Object{"uri": wire.String(name)}.Value()
-	}
-	return errorReply(req, wire.CodeInvalidParams, "unknown "+k.noun()+" "+wire.Quote(name), data), nil
+	return errorReply(req, wire.CodeInvalidParams, "unknown "+k.noun()+" "+wire.Quote(name), nil), nil
 }
 
 // complete sends a completion to the member that has its prompt or template.
@@ -113,9 +155,11 @@ func (g *Merge) complete(ctx context.Context, req *upstream.Request) (*upstream.
 		req = req.WithMessage(req.Message.With(wire.String(own), "params", "ref", "name"))
 	case "ref/resource":
 		uri := ref.Get("uri").Str()
-		if m = g.resourceMap(ctx, req).owner(uri); m == nil {
-			return unknown(req, resources, uri, nil)
+		h := g.homes(ctx, req, uri)[0]
+		if m = h.member; m == nil {
+			return h.refuse(req, uri)
 		}
+		req = req.WithMessage(req.Message.With(wire.String(h.own), "params", "ref", "uri"))
 	default:
 		return errorReply(req, wire.CodeInvalidParams, `params.ref.type must be "ref/prompt" or "ref/resource"`, nil), nil
 	}

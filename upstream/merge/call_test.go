@@ -76,14 +76,52 @@ func TestHungMemberDelaysOnlyTheFirstCall(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		hung, b := newServer("hung", "x"), newServer("b", "y")
 		hung.delay = time.Hour
-		r := newRig(t, hung.bare(), b.bare())
-		r.wantTook(wait, func() { r.wantCall("y", "b y") })
+		r := newRig(t, hung.bare(), b.prefixed())
+		r.wantTook(wait, func() { r.wantCall("b__y", "b y") })
 		for range 10 {
 			time.Sleep(3 * time.Second)
-			r.wantTook(0, func() { r.wantCall("y", "b y") })
+			r.wantTook(0, func() { r.wantCall("b__y", "b y") })
 		}
 		r.wantCall("x", string(wire.ReasonUpstreamUnavailable))
 	})
+}
+
+// pinned is a lock file's entry with these tools.
+type pinned []string
+
+func (pinned) PinnedTools() []wire.Value  { return nil }
+func (p pinned) HasTool(name string) bool { return slices.Contains(p, name) }
+
+func TestNameDoesNotPassOverAMemberThatHasNeverAnswered(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		a, b := newServer("a", "x"), newServer("b", "x", "y")
+		a.dead, a.lists[prompts], b.lists[prompts] = true, []string{"p"}, []string{"p"}
+		const refused = string(wire.ReasonUpstreamUnavailable)
+		known := a.bare()
+		known.Pin = pinned{"x"}
+		r := newRig(t, known, b.bare())
+		r.wantCall("x", refused)
+		r.wantCall("y", "b y")
+
+		r = newRig(t, a.bare(), b.bare())
+		r.wantCall("x", refused)
+		r.wantCall("y", refused)
+		r.want(named(wire.MethodGetPrompt, "p"), refused)
+
+		a.set(func() { a.dead = false })
+		time.Sleep(time.Minute)
+		r.wantCall("x", "a x")
+		r.wantCall("y", "b y")
+	})
+}
+
+func TestRequestGoesToNoOtherMemberThanTheRulesJudged(t *testing.T) {
+	r := newRig(t, newServer("a", "x").bare(), newServer("b", "x").bare())
+	for judged, want := range map[string]string{"a": "a x", "b": string(wire.ReasonUpstreamUnavailable)} {
+		call := named(wire.MethodCallTool, "x")
+		call.Judged = []string{"all", judged}
+		r.want(call, want)
+	}
 }
 
 func TestIndexFollowsCapabilitiesAndIdentity(t *testing.T) {
@@ -182,15 +220,13 @@ func TestNextRoundReachesTheMemberThatAsked(t *testing.T) {
 	for _, state := range []string{"", `""`, `"a \"state\"; =é"`} {
 		for _, method := range []string{wire.MethodCallTool, wire.MethodGetPrompt, wire.MethodReadResource} {
 			bubble(t, func(t *testing.T) {
-				first, asker := newServer("first", "x"), newServer("asker", "x")
-				for _, s := range []*server{first, asker} {
-					s.lists[prompts], s.lists[resources] = []string{"x"}, []string{"x"}
-				}
-				first.dead, asker.on = true, askOnce(state)
+				first, asker := newServer("first"), newServer("asker", "x")
+				asker.lists[prompts], asker.lists[resources], asker.on = []string{"x"}, []string{"x"}, askOnce(state)
 				retry := answered(newRig(t, first.bare(), asker.bare()), named(method, "x"))
 
-				// Another replica, which finds the first member up.
-				first.set(func() { first.dead = false })
+				// Another replica, by whose lists the name is the first member's.
+				first.set(func() { first.lists = map[kind][]string{tools: {"x"}, prompts: {"x"}, resources: {"x"}} })
+				asker.set(func() { asker.lists[resources], asker.unlisted = nil, []string{"x"} })
 				r := newRig(t, first.bare(), asker.bare())
 				r.want(retry, "asker x")
 				r.want(named(method, "x"), "first x")
@@ -223,21 +259,22 @@ func TestReadFindsItsMember(t *testing.T) {
 		notes.lists[resources], notes.lists[templates] = []string{"file:///listed"}, []string{"file:///{dir}/{name}", "note:{+path}{?q}"}
 		r := newRig(t, plain.prefixed(), hung.prefixed(), apps.prefixed(), files.prefixed(), notes.prefixed())
 		r.wantTook(wait, func() {
-			for uri, member := range map[string]string{
-				"file:///listed": "notes", "file:///a%20b": "files", "file:///a/b": "notes", "note:a/b?q=1": "notes", "ui://app": "apps",
+			for uri, want := range map[string]string{
+				"file:///a%20b": "files file:///a%20b", "file:///a/b": "notes file:///a/b", "note:a/b?q=1": "notes note:a/b?q=1",
+				"file:///listed": string(wire.ReasonAmbiguousName), "via://mcp-gateway.notes/file:///listed": "notes file:///listed",
+				"ui://mcp-gateway.apps/app": "apps ui://app", "ui://mcp-gateway.gone/app": "-32602",
 			} {
-				r.want(named(wire.MethodReadResource, uri), member+" "+uri)
+				r.want(named(wire.MethodReadResource, uri), want)
 			}
 		})
-		if n := len(plain.requests(wire.MethodReadResource)) + len(apps.requests(wire.MethodReadResource)); n != 1 {
-			t.Errorf("%d reads went to members that list nothing, want only that of the unlisted URI", n)
-		}
-		r.want(with(named(wire.MethodReadResource, "ui://app"), "{}", "inputResponses"), string(wire.ReasonInvalidState))
 
-		missing := named(wire.MethodReadResource, "ui://none")
-		newRig(t, plain.prefixed(), apps.prefixed()).want(missing, "-32602")
-		r = newRig(t, hung.prefixed(), apps.prefixed())
-		r.wantTook(2*wait, func() { r.want(missing, string(wire.ReasonUpstreamUnavailable)) })
+		unlisted := named(wire.MethodReadResource, "ui://app")
+		r.want(unlisted, string(wire.ReasonUpstreamUnavailable))
+		newRig(t, plain.prefixed(), apps.prefixed()).want(unlisted, "-32602")
+		if n := len(plain.requests(wire.MethodReadResource)) + len(apps.requests(wire.MethodReadResource)); n != 1 {
+			t.Errorf("%d reads went to members that list nothing, want only that which named its member", n)
+		}
+		newRig(t, apps.prefixed()).want(unlisted, "apps ui://app")
 	})
 }
 

@@ -16,14 +16,11 @@ func (g *Merge) discover(ctx context.Context, req *upstream.Request) (*upstream.
 		return nil, err
 	}
 	defer release()
-	capabilities := wire.EmptyObject()
+	capabilities := joinCapabilities(listings)
 	var sections []string
 	for i, l := range listings {
 		if l == nil {
 			continue
-		}
-		if offered := l.items[0].Get("capabilities"); offered.IsObject() {
-			capabilities = union(capabilities, offered, maxCapabilityDepth)
 		}
 		if text := strings.TrimSpace(l.items[0].Get("instructions").Str()); text != "" {
 			sections = append(sections, g.members[i].heading()+"\n\n"+text)

@@ -1,15 +1,17 @@
 package merge
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"mcp-gateway/internal/wire"
 )
 
 // entry is one item of a member's list, by its three names: the member's own, the full one after
-// prefix or rename, and the listed one after shortening. They differ only for tools and prompts.
+// prefix or rename, and the listed one after shortening. A URI is listed with its member's name if another member claims it too.
 type entry struct {
 	own, full, listed string
 	item              wire.Value
@@ -46,6 +48,9 @@ type owner struct {
 // reserve keeps a missing member's names from passing to another, where the same
 // call would run another tool.
 func (g *Merge) reserve(m *member, k kind, last *index, owners map[string]owner) {
+	if !k.isNamed() { // its URIs stay among the claims
+		return
+	}
 	for own := range last.all() {
 		if name := g.entry(m, k, own).listed; m.reaches(k, own) && owners[name].member == nil {
 			owners[name] = owner{m, own}
@@ -55,7 +60,7 @@ func (g *Merge) reserve(m *member, k kind, last *index, owners map[string]owner)
 
 // entries returns the member's items as clients see them, less those whose names
 // are taken. They are sorted, so that the order holds whatever the member's is.
-func (g *Merge) entries(m *member, k kind, l *listing, owners map[string]owner) (items []wire.Value) {
+func (g *Merge) entries(m *member, k kind, l *listing, c *claims, owners map[string]owner) (items []wire.Value) {
 	var faults []string
 	fault := func(own, format string, args ...any) {
 		faults = append(faults, fmt.Sprintf("the %s %s ", k.noun(), wire.Quote(own))+fmt.Sprintf(format, args...))
@@ -63,7 +68,9 @@ func (g *Merge) entries(m *member, k kind, l *listing, owners map[string]owner) 
 	listed := make([]entry, len(l.items))
 	for i, item := range l.items {
 		listed[i] = g.entry(m, k, l.keys[i])
-		listed[i].item = item
+		if listed[i].item = c.named(m, k, item); !k.isNamed() {
+			listed[i].listed = listed[i].item.Get(k.list().Key).Str()
+		}
 	}
 	slices.SortStableFunc(listed, entry.compare)
 	for _, e := range listed {
@@ -94,10 +101,52 @@ func (g *Merge) entries(m *member, k kind, l *listing, owners map[string]owner) 
 	return items
 }
 
+// urisIn returns the URIs in the listings that other members might claim.
+func urisIn(k kind, listings []*listing) (uris []string) {
+	for _, l := range listings {
+		switch {
+		case l == nil || k == prompts:
+		case k == tools:
+			uris = slices.AppendSeq(uris, maps.Keys(l.names.pages))
+		default:
+			uris = append(uris, l.keys...)
+		}
+	}
+	return uris
+}
+
+// named returns an item of m's list with m's name in each URI that is contested. c is nil if the lists have no URIs.
+func (c *claims) named(m *member, k kind, item wire.Value) wire.Value {
+	if c == nil {
+		return item
+	}
+	nameIf := func(isContested func(*member, string) bool) func(string) string {
+		return func(uri string) string {
+			if isContested(m, uri) {
+				return wire.MemberURI(uri, m.Name)
+			}
+			return uri
+		}
+	}
+	switch k {
+	case tools:
+		return editPages(item, nameIf(c.isContested))
+	case templates:
+		return editString(item, nameIf(c.isContestedTemplate), k.list().Key)
+	case skills: // its files stay within its directory, so all are named or none
+		if bytes.Equal(editSkill(item, nameIf(c.isContested)), item) {
+			return item
+		}
+		return editSkill(item, func(uri string) string { return wire.MemberURI(uri, m.Name) })
+	default:
+		return editString(item, nameIf(c.isContested), k.list().Key)
+	}
+}
+
 // present returns an entry's item with the name and the description that clients see.
 func (m *member) present(k kind, e entry) wire.Value {
 	item := e.item
-	if e.listed != e.own {
+	if e.listed != e.own && k.isNamed() {
 		item = item.With(wire.String(e.listed), "name")
 	}
 	if text, ok := m.Describe[e.own]; ok && k == tools {

@@ -136,5 +136,5 @@ func (s source) isOffered(ctx context.Context, req *upstream.Request) bool {
 			o.release()
 		}
 	}
-	return x == nil || x.has(s.kind.list().Capability())
+	return x == nil || x.has(s.kind.capability())
 }

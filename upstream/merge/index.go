@@ -5,6 +5,7 @@ import (
 	"iter"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,10 +13,11 @@ import (
 	"github.com/yosida95/uritemplate/v3"
 
 	"mcp-gateway/internal/base/refresh"
+	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
-// Templates past these bounds match nothing, and their resources are found by asking.
+// Templates past these bounds match nothing.
 const (
 	maxTemplates     = 1000
 	maxTemplateBytes = 1000
@@ -23,6 +25,9 @@ const (
 
 // patternBytes is about what a compiled template takes.
 const patternBytes = 16 << 10
+
+// keyOverhead is about what a map takes for a key, besides its text.
+const keyOverhead = 48
 
 // index is what routing needs of a listing.
 type index struct {
@@ -36,7 +41,13 @@ type names struct {
 	// keys are the member's own names, URIs or templates or, of a discovery, its capabilities.
 	keys     map[string]bool
 	patterns func() []*regexp.Regexp
-	apps     appTools
+	// starts are what the templates' URIs begin with.
+	starts []string
+	apps   appTools
+	// pages are the URIs of the tools' apps.
+	pages map[string]bool
+	// directories are true for a skill's own, and false for one that leads to it.
+	directories map[string]bool
 	// digest is that of the contents, and size is about the memory that the names take.
 	digest digest
 	size   int
@@ -49,18 +60,30 @@ func newNames(k kind, c *contents) *names {
 	}
 	switch k {
 	case tools:
-		n.apps = appToolsOf(c.items)
+		n.apps, n.pages = appToolsOf(c.items), pagesOf(c.items)
+		for page := range n.pages {
+			n.size += len(page) + keyOverhead
+		}
+	case skills:
+		n.addSkills(c.keys)
 	case templates:
-		texts := c.keys[:min(len(c.keys), maxTemplates)]
+		// One that fits a URI of any scheme says nothing of where a URI came from.
+		texts := slices.DeleteFunc(slices.Clone(c.keys[:min(len(c.keys), maxTemplates)]), func(text string) bool { return !wire.HasScheme(text) })
+		for _, text := range texts {
+			start, _, _ := strings.Cut(text, "{")
+			n.starts = append(n.starts, start)
+		}
 		n.patterns, n.size = sync.OnceValue(func() []*regexp.Regexp { return compile(texts) }), len(texts)*patternBytes
 	case discovery:
 		for capability := range c.items[0].Get("capabilities").Members() {
 			n.keys[capability] = true
 		}
+		n.keys[wire.SkillsExtension] = c.items[0].Get("capabilities", "extensions", wire.SkillsExtension).IsObject()
+		n.addSkills(skillsIn(c.items[0].Get("instructions").Str()))
 	default:
 	}
 	for key := range n.keys {
-		n.size += len(key) + 48
+		n.size += len(key) + keyOverhead
 	}
 	return n
 }

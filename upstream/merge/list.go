@@ -38,7 +38,11 @@ func (g *Merge) list(ctx context.Context, req *upstream.Request, k kind) (*upstr
 		return nil, err
 	}
 	defer release()
-	items, isFirst, releaseItems, err := g.join(req, k, listings)
+	var c *claims
+	if uris := urisIn(k, listings); uris != nil {
+		c = g.claims(ctx, req, uris)
+	}
+	items, isFirst, releaseItems, err := g.join(req, k, listings, c)
 	if err != nil {
 		return nil, err
 	}
@@ -94,8 +98,11 @@ func (g *Merge) definition(ctx context.Context, req *upstream.Request, full stri
 }
 
 // join returns the array of all members' entries. Requests with equal listings share it.
-func (g *Merge) join(req *upstream.Request, k kind, listings []*listing) (items wire.Value, isFirst bool, release func(), err error) {
+func (g *Merge) join(req *upstream.Request, k kind, listings []*listing, c *claims) (items wire.Value, isFirst bool, release func(), err error) {
 	hash, size := sha256.New(), 0
+	if fmt.Fprint(hash, k, req.WantsMembers); c != nil {
+		c.writeDigests(hash)
+	}
 	reserved := make([]*index, len(listings))
 	for i, l := range listings {
 		if l != nil {
@@ -113,8 +120,13 @@ func (g *Merge) join(req *upstream.Request, k kind, listings []*listing) (items 
 		for i, m := range g.members {
 			if listings[i] == nil {
 				g.reserve(m, k, reserved[i], owners)
-			} else {
-				items = append(items, g.entries(m, k, listings[i], owners)...)
+				continue
+			}
+			for _, item := range g.entries(m, k, listings[i], c, owners) {
+				if req.WantsMembers {
+					item = m.withMembers(item)
+				}
+				items = append(items, item)
 			}
 		}
 		return wire.Array(items...)

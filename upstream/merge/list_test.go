@@ -84,12 +84,13 @@ func TestCollisionsGoToTheFirstMemberAndAreReportedOnce(t *testing.T) {
 		r.wantCall("search", "a search")
 		for range 2 {
 			r.wantList(tools, "only_a search only_b")
-			r.wantList(resources, "x:1")
+			r.wantList(resources, "via://mcp-gateway.a/x:1 via://mcp-gateway.b/x:1")
 		}
 		r.wantCall("only_b", "b only_b")
-		r.want(named(wire.MethodReadResource, "x:1"), "a x:1")
-		r.wantProblems(`b: the tool "search" is left out: the member a has "search" too`, `b: the resource "x:1" is left out`)
-		if n := strings.Count(r.log.String(), "faulty name"); n != 2 {
+		r.want(named(wire.MethodReadResource, "x:1"), string(wire.ReasonAmbiguousName))
+		r.want(named(wire.MethodReadResource, "via://mcp-gateway.b/x:1"), "b x:1")
+		r.wantProblems(`b: the tool "search" is left out: the member a has "search" too`)
+		if n := strings.Count(r.log.String(), "faulty name"); n != 1 {
 			t.Errorf("the log has %d lines about names:\n%s", n, &r.log)
 		}
 
@@ -169,8 +170,8 @@ func TestFetchesThatOutlastTheirWaitAreBounded(t *testing.T) {
 func TestDiscoveryJoinsCapabilitiesAndInstructions(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		a, b, quiet := newServer("a", "search"), newServer("b"), newServer("quiet")
-		a.discovery = `{"instructions":"Use search.","capabilities":{"tools":{},"resources":{"subscribe":false},"extensions":{"ui":{"types":["a","b"]}}}}`
-		b.discovery = `{"instructions":"Ask first.\n","capabilities":{"resources":{"subscribe":true},"completions":{},"extensions":{"ui":{"types":["b","c"]},"t":{}}}}`
+		a.discovery = `{"instructions":"Use search.","capabilities":{"tools":{},"resources":{"subscribe":false},"extensions":{"io.modelcontextprotocol/ui":{"types":["a","b"]}}}}`
+		b.discovery = `{"instructions":"Ask first.\n","capabilities":{"resources":{"subscribe":true},"completions":{},"experimental":{"x":{}},"extensions":{"io.modelcontextprotocol/ui":{"types":["b","c"]},"t":{}}}}`
 		quiet.discovery = `{"capabilities":null}`
 		first := a.prefixed()
 		first.Rename = map[string]string{"search": "find"}
@@ -178,7 +179,7 @@ func TestDiscoveryJoinsCapabilitiesAndInstructions(t *testing.T) {
 
 		result := r.result(request(wire.MethodDiscover, "{}"))
 		wantHints(t, result, 60_000, "public")
-		want := `{"completions":{},"extensions":{"t":{},"ui":{"types":["a","b","c"]}},"resources":{"listChanged":true,"subscribe":true},"tools":{"listChanged":true}}`
+		want := `{"completions":{},"extensions":{"io.modelcontextprotocol/ui":{"types":["a","b","c"]}},"resources":{"listChanged":true,"subscribe":true},"tools":{"listChanged":true}}`
 		if got := string(result.Get("capabilities").Canonical()); got != want {
 			t.Errorf("the capabilities are %s", got)
 		}

@@ -19,11 +19,30 @@ const watchEvery = time.Second
 // listen serves one stream over all members. It outlives any of theirs.
 func (g *Merge) listen(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	wanted := wire.FilterOf(req.Message)
-	// A URI with no known owner is in the filter of every member.
-	return leased.Reply(req, (1+len(g.members))*wanted.Size()+g.fanOutBytes(req), func() (*upstream.Reply, error) {
+	return leased.Reply(req, 3*wanted.Size()+g.fanOutBytes(req), func() (*upstream.Reply, error) {
+		lists, followed := wanted.Intersect(wire.AllLists()), map[subscription][]string{}
+		homes := g.homes(ctx, req, wanted.Resources...)
+		for _, h := range homes {
+			if h.member == nil { // the acknowledgement leaves it out
+				continue
+			}
+			s := subscription{h.member.Name, h.isNamed}
+			if followed[s] = append(followed[s], h.own); !h.isNamed {
+				g.memory.noteGiven(req, h.member, h.own) // so that it stays there when a legacy client's listen is opened again
+			}
+		}
+		if lists.IsEmpty() && len(followed) == 0 && len(homes) > 0 {
+			return homes[0].refuse(req, wanted.Resources[0])
+		}
 		ctx, stream := fanin.NewStream(ctx, req)
-		return stream.Reply(g.attach(ctx, req, stream, wanted.Intersect(wire.AllLists()), wanted.Resources).Value()), nil
+		return stream.Reply(g.attach(ctx, req, stream, lists, followed).Value()), nil
 	})
+}
+
+// subscription is the member of some of a client's URIs, and whether the client has them with that member's name.
+type subscription struct {
+	member  string
+	isNamed bool
 }
 
 // HandOver moves the listen streams, now and from now on, to the merge that replaces g.
@@ -33,11 +52,11 @@ func (g *Merge) HandOver(next *Merge) {
 }
 
 // attach feeds a stream from the members, and returns what they have agreed to.
-func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream *fanin.Stream, lists wire.Filter, uris []string) wire.Filter {
+func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream *fanin.Stream, lists wire.Filter, followed map[subscription][]string) wire.Filter {
 	ctx, detach := context.WithCancel(streamCtx)
 	moveTo := func(next *Merge) {
 		detach()
-		next.attach(streamCtx, req, stream, lists, uris)
+		next.attach(streamCtx, req, stream, lists, followed)
 		lists.Announce(stream.ListChanged)
 	}
 	var shared []*sharedListen
@@ -72,15 +91,21 @@ func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream 
 			}
 		}
 	}()
-	return lists.Union(parallel.Map(g.splitFilter(ctx, req, lists, uris, shared), func(s memberFilter) wire.Filter {
+	return lists.Union(parallel.Map(g.splitFilter(lists, followed, shared), func(s memberFilter) wire.Filter {
 		maxWait, cancel := context.WithTimeout(ctx, s.member.maxWait(discovery))
 		defer cancel()
 		granted, err := fanin.Follow(ctx, s.member.Upstream, req, s.filter, func(m *wire.Message) {
 			s.member.activity.Add(1)
-			stream.Notify(m)
+			stream.Notify(s.present(m, req.WantsMembers))
 		}).Await(maxWait)
 		if err != nil && !fanin.IsDeclined(err) {
 			granted = s.filter // the member may yet acknowledge
+		}
+		if s.isNamed {
+			granted.Resources = slices.Clone(granted.Resources)
+			for i, uri := range granted.Resources {
+				granted.Resources[i] = wire.MemberURI(uri, s.member.Name)
+			}
 		}
 		return granted
 	})...)
@@ -90,31 +115,35 @@ func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream 
 type memberFilter struct {
 	member *member
 	filter wire.Filter
+	// isNamed means that the client has the filter's URIs with the member's name.
+	isNamed bool
 }
 
-// splitFilter returns the listens that this client needs besides the shared ones. A resource
-// with no known owner goes to each member that may have it, in a listen of its own, since a
-// server may refuse a whole request over one URI.
-func (g *Merge) splitFilter(ctx context.Context, req *upstream.Request, lists wire.Filter, uris []string, shared []*sharedListen) (parts []memberFilter) {
-	var rm *resourceMap
-	owned := map[*member][]string{}
-	if len(uris) > 0 {
-		rm = g.resourceMap(ctx, req)
+// present returns a member's notification as the client knows the URI in it.
+func (s memberFilter) present(m *wire.Message, withMembers bool) *wire.Message {
+	if m.Method != wire.NotifyResourceUpdated {
+		return m
 	}
-	for _, uri := range uris {
-		owner := rm.owner(uri)
-		owned[owner] = append(owned[owner], uri)
+	if s.isNamed {
+		m = m.With(wire.String(wire.MemberURI(m.Params.Get("uri").Str(), s.member.Name)), "params", "uri")
 	}
+	if withMembers {
+		m = m.With(s.member.withMembers(m.Params), "params")
+	}
+	return m
+}
+
+// splitFilter returns the listens that this client needs besides the shared ones.
+func (g *Merge) splitFilter(lists wire.Filter, followed map[subscription][]string, shared []*sharedListen) (parts []memberFilter) {
 	for _, m := range g.members {
-		filter := wire.Filter{Resources: owned[m]}
-		if !slices.ContainsFunc(shared, func(l *sharedListen) bool { return l.member == m }) {
-			filter = lists.Union(filter)
-		}
-		if !filter.IsEmpty() {
-			parts = append(parts, memberFilter{m, filter})
-		}
-		if unowned := owned[nil]; unowned != nil && slices.Contains(rm.offering(), m) {
-			parts = append(parts, memberFilter{m, wire.Filter{Resources: unowned}})
+		for _, isNamed := range [...]bool{false, true} {
+			filter := wire.Filter{}.Union(wire.Filter{Resources: followed[subscription{m.Name, isNamed}]})
+			if !isNamed && !slices.ContainsFunc(shared, func(l *sharedListen) bool { return l.member == m }) {
+				filter = lists.Union(filter)
+			}
+			if !filter.IsEmpty() {
+				parts = append(parts, memberFilter{m, filter, isNamed})
+			}
 		}
 	}
 	return parts

@@ -92,10 +92,10 @@ func TestListenIsOneStreamOverAllMembers(t *testing.T) {
 		}
 		l := newRig(t, a.prefixed(), b.prefixed(), deaf.prefixed()).
 			listenFor(`{"toolsListChanged":true,"resourceSubscriptions":["a:1","deaf:1","unlisted:1"],"taskIds":["t"]}`)
-		if want := `{"resourceSubscriptions":["a:1","unlisted:1"],"toolsListChanged":true}`; l.agreed != want {
+		if want := `{"resourceSubscriptions":["a:1"],"toolsListChanged":true}`; l.agreed != want {
 			t.Errorf("the merge agreed to %s", l.agreed)
 		}
-		if want := `{"resourceSubscriptions":["a:1"],"toolsListChanged":true} {"resourceSubscriptions":["unlisted:1"]}`; filtersOf(a) != want || filtersOf(b) != toolChanges {
+		if want := `{"resourceSubscriptions":["a:1"],"toolsListChanged":true}`; filtersOf(a) != want || filtersOf(b) != toolChanges {
 			t.Errorf("the members were asked for %s and %s", filtersOf(a), filtersOf(b))
 		}
 
@@ -109,7 +109,7 @@ func TestListenIsOneStreamOverAllMembers(t *testing.T) {
 		a.notify(updated("someone else's"))
 		b.notify(updated("a:1"))
 		l.wantWithin(30 * time.Second)
-		if n := len(deaf.requests(wire.MethodListen)); n != 2 {
+		if n := len(deaf.requests(wire.MethodListen)); n != 1 {
 			t.Errorf("the member that cannot listen was asked %d times", n)
 		}
 

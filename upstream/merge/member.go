@@ -85,6 +85,10 @@ func (m *member) reaches(k kind, own string) bool {
 
 // send passes on a request that is for this member alone.
 func (m *member) send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	if req.Judged != nil && !slices.Contains(req.Judged, m.Name) {
+		return nil, wire.ReasonUpstreamUnavailable.Refuse("this name has just passed to another member than the rules were applied for: try again").
+			WithHeader("Retry-After", "1").BeforeSending()
+	}
 	req.Member.Set(&m.Name)
 	reply, err := m.Upstream.Send(ctx, req)
 	if err == nil {

@@ -19,6 +19,7 @@ const (
 	maxLateBytes  = 64 << 20
 	maxIndexBytes = 64 << 20
 	maxNameBytes  = 32 << 20
+	maxGiven      = 100_000
 )
 
 // memory is what a merge keeps between requests.
@@ -30,6 +31,8 @@ type memory struct {
 	late bounded.Map[slotKey, *listing]
 	// fullNames are by listed name, for the tools whose names may have been shortened or have no prefix.
 	fullNames bounded.Map[string, string]
+	// given is the set of the URIs that each member has given each client: see noteGiven.
+	given bounded.Map[string, string]
 
 	// These hold what requests are using: the members' lists, and the arrays that join them.
 	contents pool[*contents]
@@ -68,6 +71,7 @@ func newMemory(personal bool) *memory {
 			MaximumWeight: maxNameBytes,
 			Weigher:       func(listed, full string) uint32 { return uint32(min(len(listed)+len(full)+128, math.MaxInt32)) },
 		}),
+		given:   bounded.New(otter.Options[string, string]{MaximumSize: maxGiven}),
 		flights: map[slotKey]*flight{},
 		views:   bounded.New(otter.Options[string, *view]{MaximumSize: maxViews}),
 		late: bounded.New(otter.Options[slotKey, *listing]{
@@ -85,17 +89,25 @@ func (mem *memory) audience(req *upstream.Request) string {
 	return ""
 }
 
-// slot returns the place of a source's index. The client's capabilities are part of the
-// key, because a server's list may depend on them.
+// indexKey has the client's capabilities, because a server's list may depend on them. A server
+// with sessions may list what each has made, so one client's resources say nothing of another's.
+func (mem *memory) indexKey(s source, req *upstream.Request) slotKey {
+	if s.kind == resources && !s.member.isShareable() {
+		return keyFor(s, req, req.Caller.Owner()+"\x00"+req.Conversation)
+	}
+	return keyFor(s, req, mem.audience(req))
+}
+
+// slot returns the place of a source's index.
 func (mem *memory) slot(s source, req *upstream.Request) *slot {
-	found, _ := mem.indexes.ComputeIfAbsent(keyFor(s, req, mem.audience(req)), func() (*slot, bool) { return new(slot), false })
+	found, _ := mem.indexes.ComputeIfAbsent(mem.indexKey(s, req), func() (*slot, bool) { return new(slot), false })
 	return found
 }
 
 func (mem *memory) setIndex(s source, req *upstream.Request, l *listing) *index {
 	x, slot := &index{l.names, time.Now().Add(l.lifetime)}, mem.slot(s, req)
 	slot.latest.Store(x)
-	mem.indexes.Set(keyFor(s, req, mem.audience(req)), slot) // to have it weighed again
+	mem.indexes.Set(mem.indexKey(s, req), slot) // to have it weighed again
 	return x
 }
 
@@ -110,5 +122,8 @@ func lateKey(s source, req *upstream.Request) slotKey {
 }
 
 func keyFor(s source, req *upstream.Request, callers string) slotKey {
+	if s.member.Merge != nil && req.WantsMembers { // its entries then name their members
+		callers += "\x00members"
+	}
 	return slotKey{s, sha256.Sum256(append([]byte(callers+"\x00"), req.Message.Capabilities.Canonical()...))}
 }

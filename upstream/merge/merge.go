@@ -110,7 +110,7 @@ func (g *Merge) dispatch(ctx context.Context, req *upstream.Request) (*upstream.
 		return g.use(ctx, req, tools)
 	case wire.MethodGetPrompt:
 		return g.use(ctx, req, prompts)
-	case wire.MethodReadResource:
+	case wire.MethodReadResource, wire.MethodGetSkill, wire.MethodReadDirectory:
 		return g.read(ctx, req)
 	case wire.MethodComplete:
 		return g.complete(ctx, req)
@@ -119,6 +119,9 @@ func (g *Merge) dispatch(ctx context.Context, req *upstream.Request) (*upstream.
 	default:
 		if method == methodResolve && req.Derived {
 			return g.answerResolve(ctx, req)
+		}
+		if method == methodLocate && req.Derived {
+			return g.answerLocate(ctx, req)
 		}
 		if k, isList := kindOf(method); isList {
 			return g.list(ctx, req, k)

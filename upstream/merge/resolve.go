@@ -59,7 +59,10 @@ func (g *Merge) resolve(ctx context.Context, req *upstream.Request, name string,
 			return "", unanswered(tools, name, err)
 		}
 	}
-	if !apps || g.isPrefixedOrRenamed(name) || firstToList(ctx, req, tools, name, candidates) != nil {
+	if !apps || g.isPrefixedOrRenamed(name) {
+		return name, nil
+	}
+	if m, _ := firstToList(ctx, req, tools, name, candidates); m != nil {
 		return name, nil
 	}
 	full, err := g.appTool(ctx, req, name)
@@ -107,7 +110,7 @@ func (g *Merge) lengthen(ctx context.Context, req *upstream.Request, name string
 func renewAll(ctx context.Context, req *upstream.Request, k kind, members []*member) error {
 	return errors.Join(parallel.Map(members, func(m *member) error {
 		if err := (source{m, k}).renew(ctx, req, m.Timeout); err != nil {
-			return &memberError{m.Name, err}
+			return &memberError{member: m.Name, error: err}
 		}
 		return nil
 	})...)

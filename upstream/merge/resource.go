@@ -3,108 +3,159 @@ package merge
 import (
 	"context"
 	"errors"
-	"iter"
-	"time"
+	"slices"
+	"strings"
 
+	"mcp-gateway/internal/base/parallel"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
 
-// resourceMap says where resources are. It waits for an index only when it needs it.
-type resourceMap struct {
-	listed, templates, declared iter.Seq2[*member, *index]
+// home is where a URI that a client has sent belongs.
+type home struct {
+	// member is nil if that is not known, and then err is a refusal, or nil if no member has the URI.
+	member *member
+	err    error
+	// own is the URI as the member knows it. isNamed means that the client's had the member's name.
+	own     string
+	isNamed bool
+	// isPersonal means that another caller's would be elsewhere, or nowhere.
+	isPersonal bool
 }
 
-func (g *Merge) resourceMap(ctx context.Context, req *upstream.Request) *resourceMap {
-	return &resourceMap{indexes(ctx, req, resources, g.members), indexes(ctx, req, templates, g.members), indexes(ctx, req, discovery, g.members)}
-}
-
-// owner returns the first member that lists uri, or else has it as a template, or
-// else has a template that it fits, or nil.
-func (rm *resourceMap) owner(uri string) *member {
-	for _, exact := range [...]iter.Seq2[*member, *index]{rm.listed, rm.templates} {
-		for m, x := range exact {
-			if x.has(uri) {
-				return m
+// homes finds the member of each URI or template. It never asks a member for one, since that would show it the URI.
+func (g *Merge) homes(ctx context.Context, req *upstream.Request, uris ...string) []home {
+	found := make([]home, len(uris))
+	look := func() (c *claims, isUnknown bool) {
+		for i, uri := range uris {
+			var isNamed bool
+			if found[i], isNamed = g.namedHome(uri); isNamed {
+				continue
 			}
+			if c == nil {
+				c = g.claims(ctx, req, uris)
+			}
+			found[i] = g.claimedHome(req, c, uri)
+			isUnknown = isUnknown || found[i].member == nil && found[i].err == nil
+		}
+		return c, isUnknown
+	}
+	c, isUnknown := look()
+	if !isUnknown {
+		return found
+	}
+	// The client may know a newer list.
+	failure := errors.Join(parallel.Map(append(claimingKinds(uris), skills), func(k kind) error {
+		if k == skills {
+			return renewAll(ctx, req, k, c.withSkills())
+		}
+		return renewAll(ctx, req, k, g.members)
+	})...)
+	look()
+	for i, h := range found {
+		if h.member == nil && h.err == nil && !h.isNamed && failure != nil {
+			found[i].err = unanswered(resources, uris[i], failure)
 		}
 	}
-	for m, x := range rm.templates {
-		if x.covers(uri) {
-			return m
-		}
+	return found
+}
+
+// namedHome goes by the member's name in the URI, if it has one.
+func (g *Merge) namedHome(uri string) (h home, isNamed bool) {
+	name, own := wire.CutMemberURI(uri)
+	return home{member: g.member(name), own: own, isNamed: name != ""}, name != ""
+}
+
+func (g *Merge) member(name string) *member {
+	if i := slices.IndexFunc(g.members, func(m *member) bool { return m.Name == name }); i >= 0 {
+		return g.members[i]
 	}
 	return nil
 }
 
-// offering returns the members that could have a resource which they do not list.
-func (rm *resourceMap) offering() (members []*member) {
-	for m, x := range rm.declared {
-		if x == nil || x.has("resources") {
-			members = append(members, m)
+// claimedHome is for a URI without a name. The lists show it so only if one member claims it. Otherwise, the
+// client can have it only from the text of a result. Where it could have it from two members, it is refused.
+func (g *Merge) claimedHome(req *upstream.Request, c *claims, uri string) home {
+	claimants := c.on(uri)
+	if listers := slices.DeleteFunc(slices.Clone(claimants), func(m *member) bool { return !c.of[m][templates].has(uri) }); len(listers) > 0 {
+		claimants = listers
+	}
+	givers := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !g.memory.wasGiven(req, m, uri) })
+	switch {
+	case len(claimants) == 1 && (len(givers) == 0 || slices.Contains(givers, claimants[0])):
+		return home{member: claimants[0], own: uri}
+	case len(claimants) != 1 && len(givers) == 1:
+		return home{member: givers[0], own: uri, isPersonal: true}
+	case len(claimants)+len(givers) == 0:
+		return home{}
+	}
+	var forms []string
+	for _, m := range g.members {
+		if slices.Contains(claimants, m) || slices.Contains(givers, m) {
+			forms = append(forms, wire.Quote(wire.MemberURI(uri, m.Name)))
 		}
 	}
-	return members
+	return home{err: wire.ReasonAmbiguousName.Refuse("several members have the URI %s, and the request does not say whose it means. "+
+		"Use the URI as a new list or the link gives it, with its member's name", wire.Quote(uri)).WithDetail("it is " + strings.Join(forms, " or ")).BeforeSending()}
 }
 
+// refuse answers for a URI whose member is not known.
+func (h home) refuse(req *upstream.Request, uri string) (*upstream.Reply, error) {
+	if req.Member.Set(nil); h.err != nil {
+		return nil, h.err
+	}
+	text := "unknown resource " + wire.Quote(uri) + ": no member lists it or is known to have given it. " +
+		"Get its link again, or name its member, as in " + wire.Quote(wire.MemberURI(uri, "MEMBER"))
+	if h.isNamed {
+		text = "unknown resource " + wire.Quote(uri) + ": the member that it names is not in the merge"
+	}
+	return errorReply(req, wire.CodeInvalidParams, text, wire.Object{"uri": wire.String(uri)}.Value()), nil
+}
+
+// read sends a request for a resource, a skill or a directory to its member.
 func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	m, req, err := g.resume(req, g.members)
+	asker, req, err := g.resume(req, g.members)
 	if err != nil {
 		return nil, err
 	}
-	if m != nil {
-		return g.sendTagged(ctx, req, req, m)
+	uri := req.Message.Name
+	h, _ := g.namedHome(uri)
+	if h.member, h.isPersonal = asker, true; asker == nil {
+		h = g.homes(ctx, req, uri)[0]
 	}
-	rm := g.resourceMap(ctx, req)
-	if m = rm.owner(req.Message.Name); m != nil {
-		return g.sendTagged(ctx, req, req, m)
+	if h.member == nil {
+		return h.refuse(req, uri)
 	}
-	params := req.Message.Params
-	if responses := params.Get("inputResponses"); !params.Get("requestState").IsNothing() || !responses.IsNothing() && !wire.IsRootsRound(responses) {
-		return nil, wire.ReasonInvalidState.Refuse("this requestState does not say which member asked: read the resource again without it")
+	own := req
+	if h.isNamed {
+		own = req.WithMessage(req.Message.With(wire.String(h.own), "params", "uri"))
 	}
-	return g.search(ctx, req, rm)
-}
-
-// search asks the members in turn for a resource that none lists, such as a link in a
-// result or a ui:// app. Members that have given no list are asked last.
-func (g *Merge) search(ctx context.Context, req *upstream.Request, rm *resourceMap) (*upstream.Reply, error) {
-	var answering, missing []*member
-	for _, m := range rm.offering() {
-		if s := (source{m, resources}); s.known(req) == nil || g.memory.view(req).isMissing(s) {
-			missing = append(missing, m)
-		} else {
-			answering = append(answering, m)
-		}
+	reply, err := g.sendTagged(ctx, req, own, h.member)
+	if err == nil && h.isPersonal {
+		err = reply.Edit(withoutSharing)
 	}
-	var errs []error
-	for _, m := range append(answering, missing...) {
-		reply, err := m.answerInTime(ctx, req)
-		switch {
-		case ctx.Err() != nil && err != nil:
-			return nil, context.Cause(ctx)
-		case wire.HasReason(err, wire.ReasonLoginRequired): // it has nothing for this caller
-		case err != nil:
-			errs = append(errs, &memberError{m.Name, err})
-		case wire.IsRootsRound(reply.Message.Result.Get("inputRequests")):
-			return reply, nil // the bridge wants the client's roots before it asks the member, and the retry searches again
-		case reply.Message.Error == nil:
-			return g.tagged(req, reply, m)
-		default:
-			reply.Close() // servers have no one code for a resource that they lack
-		}
-	}
-	return unknown(req, resources, req.Message.Name, errors.Join(errs...))
-}
-
-func (m *member) answerInTime(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer time.AfterFunc(m.Timeout, func() { cancel(m.tooSlow(resources)) }).Stop()
-	reply, err := m.answer(ctx, req)
 	if err != nil {
-		cancel(err)
 		return nil, err
 	}
-	reply.OnClose(func() { cancel(nil) })
-	return reply, nil
+	return linker{g, h.member, req, h.own, h.isNamed}.apply(ctx, reply)
+}
+
+// withoutSharing keeps a cache in front of the gateway from giving the result to another caller.
+func withoutSharing(m *wire.Message) *wire.Message {
+	if m.Result.Get("cacheScope").Str() != "public" {
+		return m
+	}
+	return m.With(wire.String("private"), "result", "cacheScope")
+}
+
+// OwnURI returns a URI as its server knows it: without the names of g's members, and of theirs.
+func (g *Merge) OwnURI(uri string) string {
+	h, _ := g.namedHome(uri)
+	switch {
+	case h.member == nil:
+		return uri
+	case h.member.Merge != nil:
+		return h.member.Merge.OwnURI(h.own)
+	}
+	return h.own
 }

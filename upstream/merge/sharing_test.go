@@ -137,15 +137,14 @@ func TestEqualListsAreCountedOnceAndGivenBack(t *testing.T) {
 	})
 }
 
-func TestAHungMemberDelaysNothingThatAnEarlierOneHas(t *testing.T) {
+func TestAHungMemberDelaysNoNameThatAnEarlierOneHas(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		a, b, hung := newServer("a", "x", "y"), newServer("b", "z"), newServer("hung", "x")
-		a.lists[resources], hung.delay = []string{"a:1"}, time.Hour
+		hung.delay = time.Hour
 		r := newRig(t, a.bare(), b.prefixed(), hung.bare())
 		r.wantTook(0, func() {
 			r.wantCall("x", "a x")
 			r.wantCall("b__z", "b z")
-			r.want(named(wire.MethodReadResource, "a:1"), "a a:1")
 			listed := r.result(request(wire.MethodListTools, `{"`+wire.ParamForTool+`":"b__z"}`)).Get("tools")
 			if string(listed) != `[{"name":"b__z","x-from":"b"}]` {
 				t.Errorf("the list for one tool is %s", listed)

@@ -71,6 +71,7 @@ func (l *loader) checkAccess() {
 		for i := range e.Access {
 			l.checkAction(e.at.child("access").index(i), &e.Access[i])
 		}
+		l.checkMatches(e)
 		l.warnOfUnpinnedHints(path, e.Access)
 		if e.Audits() && e.Access == nil {
 			l.report(e.at.child("access_mode"), "there are no access rules to audit")
@@ -116,8 +117,9 @@ func (l *loader) checkAction(at key, rule *Rule) {
 	}
 }
 
-// compileCaller adds to a match its conditions on the caller and on annotations.
+// compileCaller adds to a match its conditions on the caller, the upstream and annotations.
 func (l *loader) compileCaller(at key, m *Match) {
+	m.Compiled.Issuer, m.Compiled.Upstream = match.NewGlobs(m.Issuer), match.NewGlobs(m.Upstream)
 	if slices.Contains(m.Subject, "") {
 		l.report(at.child("subject"), "is empty, which matches no one")
 	}

@@ -15,6 +15,7 @@ import (
 	"mcp-gateway/auth"
 	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/base/identity"
+	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
 )
 
@@ -24,8 +25,10 @@ type Call struct {
 	// Args, Annotations and Claims are JSON objects.
 	Args, Annotations string
 	Claims            []byte
-	Subject           string
+	Issuer, Subject   string
 	Scopes            []string
+	// Member is the server that has the name, where a merge's settings do not tell.
+	Member string
 }
 
 func (c *Call) check() error {
@@ -61,19 +64,45 @@ func (c *Call) endpoint(endpoints map[string]*config.Endpoint) (string, error) {
 }
 
 // caller takes its scopes from --scopes, or else from the claims, or else from the subject's static token.
-func (c *Call) caller(section *config.Auth) *identity.Caller {
-	claims := wire.Value(c.Claims)
+func (c *Call) caller(e *config.Endpoint) (*identity.Caller, error) {
+	claims, section := wire.Value(c.Claims), e.Auth
 	caller := &identity.Caller{Subject: cmp.Or(c.Subject, claims.Get("sub").Str()), Claims: claims, Scopes: c.Scopes}
+	issuer, err := c.issuer(e, caller.Subject)
+	if issuer != match.StaticIssuer {
+		caller.Issuer = issuer
+	}
 	switch {
 	case c.Scopes != nil:
 	case len(claims) > 0:
 		caller.Scopes = auth.ScopesIn(claims)
-	case section != nil:
+	case section != nil && issuer == match.StaticIssuer:
 		if i := slices.IndexFunc(section.Tokens, func(t config.Token) bool { return t.Subject == caller.Subject }); i >= 0 {
 			caller.Scopes = section.Tokens[i].Scopes
 		}
 	}
-	return caller
+	return caller, err
+}
+
+// issuer is --issuer, or else the claim iss, or else static for a static token's subject, or else the
+// endpoint's only issuer. Of several, any will do if nothing tells them apart.
+func (c *Call) issuer(e *config.Endpoint, subject string) (string, error) {
+	sources := e.Auth.Sources()
+	if c.Issuer != "" && !slices.Contains(sources, c.Issuer) {
+		return "", fmt.Errorf("--issuer is %q, but this endpoint's sources are: %s", c.Issuer, cmp.Or(strings.Join(sources, ", "), "none"))
+	}
+	if given := cmp.Or(c.Issuer, wire.Value(c.Claims).Get("iss").Str()); given != "" || sources == nil {
+		return given, nil
+	}
+	if sources[0] == match.StaticIssuer && len(sources) > 1 {
+		if len(c.Claims) == 0 && slices.ContainsFunc(e.Auth.Tokens, func(t config.Token) bool { return t.Subject == subject }) {
+			return match.StaticIssuer, nil
+		}
+		sources = sources[1:]
+	}
+	if len(sources) > 1 && subject != "" && e.ReadsIssuer() {
+		return "", fmt.Errorf("the rules depend on where the subject comes from: give --issuer one of %s", strings.Join(sources, ", "))
+	}
+	return sources[0], nil
 }
 
 // newMessage builds the call's request, and parses it as the proxy would.

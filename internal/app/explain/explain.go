@@ -41,6 +41,8 @@ type explanation struct {
 	upstream      string
 	// inner is set for a call that came by call_tool.
 	inner *search.Inner
+	// lacking is what the command line has left out, without which there is no verdict.
+	lacking error
 }
 
 // Explain writes a line for each step, and then the verdict. A call that needs confirmation counts as allowed.
@@ -61,7 +63,9 @@ func Explain(c *config.Config, call Call, out io.Writer) (allowed bool, err erro
 	}
 	x.routes = x.endpoint.NewRoutes()
 	for _, step := range x.steps() {
-		if err := step(); err != nil {
+		if err := step(); x.lacking != nil {
+			return false, x.lacking
+		} else if err != nil {
 			return false, x.refused(err)
 		}
 	}
@@ -87,13 +91,19 @@ func (x *explanation) say(step, format string, args ...any) {
 
 func (x *explanation) identify() error {
 	section := x.endpoint.Auth
-	caller := x.caller(section)
+	caller, err := x.caller(x.endpoint)
+	if err != nil {
+		return err
+	}
 	if section == nil && caller.IsAnonymous() && x.config.ListensOn(origin.Loopback) != "" {
 		caller.Subject = identity.LocalSubject
 	}
 	x.match.Caller = caller
 	x.say("call", "%s %s at %s", x.Method, x.Name, x.Endpoint)
 	x.say("caller", "subject: %s; scopes: %s", cmp.Or(caller.Subject, "none"), cmp.Or(strings.Join(caller.Scopes, " "), "none"))
+	if len(section.Sources()) > 1 && !caller.IsAnonymous() {
+		x.say("issuer", "%s", match.IssuerOf(caller))
+	}
 	switch {
 	case section == nil:
 	case section.Anonymous && (!caller.IsAnonymous() || len(caller.Claims) > 0):
@@ -111,6 +121,11 @@ func (x *explanation) resolve() error {
 	} else if match.HasDigest(name) {
 		x.say("note", "if a merge has shortened this name, the rules also judge its full one: give that")
 	}
+	for _, g := range x.merges() {
+		if own := g.OwnURI(x.Name); x.Method == wire.MethodReadResource && len(own) < len(name) {
+			name = own
+		}
+	}
 	m, err := x.newMessage(name)
 	if err == nil {
 		x.match.Former = former
@@ -120,7 +135,7 @@ func (x *explanation) resolve() error {
 }
 
 func (x *explanation) setMessage(m *wire.Message) {
-	x.message, x.match = m, match.Call{Method: m.Method, Name: m.Name, Former: x.match.Former, Args: m.Args, Caller: x.match.Caller, Tool: &x.tool}
+	x.message, x.match = m, match.Call{Method: m.Method, Name: m.Name, Former: x.match.Former, Args: m.Args, Caller: x.match.Caller, Tool: &x.tool, Locator: x}
 	for name := range x.routes.AnnotatorsOf(&x.match) {
 		if x.loadTool(name); x.tool.definition != nil {
 			break
@@ -137,8 +152,12 @@ func (x *explanation) authorize() (err error) {
 		x.say("access", "there are no rules")
 		return nil
 	}
-	x.decision, err = x.endpoint.NewAccess(x.authenticator).Decide(auth.Query{
-		Caller: x.match.Caller, Tool: &x.tool, Trace: x.traceRule,
+	var prefixes []string
+	for _, g := range x.merges() {
+		prefixes = append(prefixes, g.AllPrefixes()...)
+	}
+	x.decision, err = x.endpoint.NewAccess(x.authenticator).Covering(prefixes).Decide(auth.Query{
+		Caller: x.match.Caller, Tool: &x.tool, Servers: oneServer{x}, Trace: x.traceRule,
 		Former: func(*identity.Caller, string, string) string { return x.match.Former },
 	}, x.message)
 	if missing := x.decision.MissingClaims; missing != nil {
@@ -148,6 +167,9 @@ func (x *explanation) authorize() (err error) {
 }
 
 func (x *explanation) traceRule(position int, outcome string) {
+	if x.lacking != nil {
+		return
+	}
 	rule := x.endpoint.Access[position]
 	words := rule.Action + " " + rule.Match.Compiled.String()
 	if rule.When != "" {

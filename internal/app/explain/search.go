@@ -16,7 +16,7 @@ func (x *explanation) searchSteps() []func() error {
 	}
 	as := func(m *wire.Message) func() error {
 		return func() error {
-			x.message, x.match = m, match.Call{Method: m.Method, Name: m.Name, Args: m.Args, Caller: x.match.Caller}
+			x.message, x.match = m, match.Call{Method: m.Method, Name: m.Name, Args: m.Args, Caller: x.match.Caller, Locator: x}
 			x.match.Tool = match.Definition(`{"annotations":` + search.Annotations + "}")
 			return nil
 		}

@@ -2,11 +2,9 @@ package explain
 
 import (
 	"cmp"
-	"log/slog"
 
 	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/wire"
-	"mcp-gateway/upstream/merge"
 )
 
 // describedTool is the called tool as far as the lock file and the command line tell.
@@ -59,15 +57,10 @@ func (x *explanation) lockedTools(name string) map[string]wire.Value {
 // Only the lock file can tell which full name a short one stands for.
 func (x *explanation) names() (listed, full string) {
 	lister, _ := x.routes.Choose(&match.Call{Method: wire.MethodListTools, Caller: x.match.Caller})
-	u := x.config.Upstreams[lister]
-	if u == nil || u.Merge == nil || x.Method != wire.MethodCallTool {
+	merged := x.merge(lister)
+	if merged == nil || x.Method != wire.MethodCallTool {
 		return x.Name, ""
 	}
-	var members []merge.Member
-	for _, m := range u.Merge {
-		members = append(members, merge.Member{Name: m.Upstream, Prefix: *m.Prefix, Rename: m.Rename})
-	}
-	merged := merge.New(merge.Options{Name: lister, Members: members, Log: slog.New(slog.DiscardHandler)})
 	if listed = merged.ListedName(x.Name); listed != x.Name {
 		return listed, x.Name
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"net/http"
 
 	"mcp-gateway/internal/app/approval"
@@ -11,6 +12,7 @@ import (
 	"mcp-gateway/internal/policy"
 	"mcp-gateway/internal/policy/confirm"
 	"mcp-gateway/proxy"
+	"mcp-gateway/upstream"
 )
 
 // addAccess gives an endpoint its access rules, and what they need to ask a person.
@@ -18,9 +20,30 @@ func (a *assembly) addAccess(endpoint *proxy.Endpoint, e *config.Endpoint) {
 	if e.Access == nil {
 		return
 	}
-	endpoint.Access, endpoint.AccessDigest = e.NewAccess(endpoint.Auth), accessDigest(e)
+	var prefixes []string
+	for name := range endpoint.Features.Merges {
+		prefixes = append(prefixes, a.stacks[name].merge.AllPrefixes()...)
+	}
+	endpoint.Access, endpoint.AccessDigest = e.NewAccess(endpoint.Auth).Covering(prefixes), accessDigest(e)
+	if endpoint.Access.ReadsPaths() && !e.Audits() {
+		askForMembers(endpoint)
+	}
 	if e.Confirms() {
 		endpoint.Features.Approvals, endpoint.Features.Dialog = a.approvals(), policy.ConfirmDialog(a.gateway.sessions)
+	}
+}
+
+// askForMembers has the endpoint's merges say whose each entry of a list is, so that the rules can filter by that.
+func askForMembers(endpoint *proxy.Endpoint) {
+	for name := range endpoint.Features.Merges {
+		backend := endpoint.Backends[name]
+		next := backend.Upstream
+		backend.Upstream = upstream.Func(func(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+			asking := *req
+			asking.WantsMembers = true
+			return next.Send(ctx, &asking)
+		})
+		endpoint.Backends[name] = backend
 	}
 }
 

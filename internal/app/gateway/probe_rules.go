@@ -46,7 +46,12 @@ func (r *probeResult) couldMatch(m *match.Match) bool {
 		}
 	}
 	isURI := func(pattern string) bool { return strings.Contains(pattern, ":") }
-	return m.Params == nil && (r.templated && slices.ContainsFunc(m.Name.Patterns(), isURI) || slices.ContainsFunc(r.names, func(name string) bool {
+	isSkill := func(pattern string) bool { return strings.HasPrefix(pattern, "skill:") } // the probe lists no skills
+	patterns := m.Name.Patterns()
+	return m.Params == nil && (r.templated && slices.ContainsFunc(patterns, isURI) || slices.ContainsFunc(patterns, isSkill) || slices.ContainsFunc(r.names, func(name string) bool {
+		for member, own := wire.CutMemberURI(name); member != ""; member, own = wire.CutMemberURI(own) {
+			name = own
+		}
 		return m.Selects(wire.MethodGetPrompt, name) || m.Selects(wire.MethodReadResource, name) || m.Selects(wire.MethodSubscribe, name)
 	}))
 }

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -83,11 +84,22 @@ func (m *Match) SetCaller(subject []string, claims map[string][]string) error {
 	return nil
 }
 
-// ReadsCaller reports whether the match tells one caller from another.
-func (m *Match) ReadsCaller() bool { return m.Subject != nil || m.Claims != nil }
+// StaticIssuer is what a rule calls the issuer of the gateway's static tokens.
+const StaticIssuer = "static"
 
-// Includes reports whether the conditions on the subject and the claims hold. An
-// anonymous caller has neither, so not even * includes one.
+// IssuerOf returns a caller's issuer as rules know it, which is "" for an anonymous one.
+func IssuerOf(caller *identity.Caller) string {
+	if caller == nil || caller.IsAnonymous() {
+		return ""
+	}
+	return cmp.Or(caller.Issuer, StaticIssuer)
+}
+
+// ReadsCaller reports whether the match tells one caller from another.
+func (m *Match) ReadsCaller() bool { return m.Issuer != nil || m.Subject != nil || m.Claims != nil }
+
+// Includes reports whether the conditions on the issuer, the subject and the claims hold. An
+// anonymous caller has none of them, so not even * includes one.
 func (m *Match) Includes(caller *identity.Caller) bool {
 	if !m.includesSubject(caller) {
 		return false
@@ -101,7 +113,11 @@ func (m *Match) Includes(caller *identity.Caller) bool {
 }
 
 func (m *Match) includesSubject(caller *identity.Caller) bool {
-	return m.Subject == nil || caller != nil && !caller.IsAnonymous() && m.Subject.Match(caller.Subject)
+	if m.Issuer == nil && m.Subject == nil {
+		return true
+	}
+	issuer := IssuerOf(caller)
+	return issuer != "" && (m.Issuer == nil || m.Issuer.Match(issuer)) && (m.Subject == nil || m.Subject.Match(caller.Subject))
 }
 
 // MissingClaims returns the claims that the caller lacks altogether, if nothing else

@@ -63,12 +63,14 @@ func (m *Match) readsAllOf(e *Match) bool {
 		m.Method != nil && !slices.ContainsFunc(m.Method.Patterns(), func(method string) bool { return wire.NameKey(method) == "" })
 }
 
-// conditionKey names a condition on the caller or on an argument.
+// conditionKey names a condition on the caller, the upstream or an argument.
 type conditionKey struct{ kind, name string }
 
 // keyed yields those conditions.
 func (m *Match) keyed(yield func(conditionKey, Globs) bool) {
 	more := m.Subject == nil || yield(conditionKey{kind: "subject"}, m.Subject)
+	more = more && (m.Issuer == nil || yield(conditionKey{kind: "issuer"}, m.Issuer))
+	more = more && (m.Upstream == nil || yield(conditionKey{kind: "upstream"}, m.Upstream))
 	for _, field := range m.Claims {
 		more = more && yield(conditionKey{"claims", field.Key}, field.Values)
 	}

@@ -19,8 +19,10 @@ type Match struct {
 	Method, Name Globs
 	// Params and Args are conditions on arguments.
 	Params, Args []Field
-	Subject      Globs
-	Claims       []ClaimField
+	// Upstream is a condition on the call's Path.
+	Upstream        Globs
+	Issuer, Subject Globs
+	Claims          []ClaimField
 	// Annotations, when set, hold for tools alone.
 	Annotations Annotations
 }
@@ -66,6 +68,8 @@ type Call struct {
 	Caller *identity.Caller
 	// Tool is asked for the annotations. If it is nil, a match that reads them refuses the call.
 	Tool Tool
+	// Locator is needed if a match reads the upstream.
+	Locator Locator
 	// Bindings are the called tool's annotations. If they could not be had,
 	// BindingsErr refuses the call at a match that needs them.
 	Bindings    wire.Bindings
@@ -123,6 +127,13 @@ func (m *Match) Holds(call *Call) (bool, error) {
 			refusal = cmp.Or(refusal, err)
 		}
 	}
+	if m.Upstream != nil {
+		path, err := call.Locator.Path()
+		if err == nil && !m.Passes(path) {
+			return false, nil
+		}
+		refusal = cmp.Or(refusal, err)
+	}
 	holds, err := m.Annotations.Holds(call.Tool)
 	if !holds && err == nil {
 		return false, nil
@@ -176,6 +187,8 @@ func (m *Match) String() string {
 	for _, field := range m.Args {
 		add("args."+field.Key, field.Values)
 	}
+	add("upstream", m.Upstream)
+	add("issuer", m.Issuer)
 	add("subject", m.Subject)
 	for _, field := range m.Claims {
 		add("claims."+field.Key, field.Values)

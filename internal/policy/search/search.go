@@ -101,7 +101,7 @@ func (s *Search) Answer(ctx context.Context, from Source, req *upstream.Request)
 	}
 	tools, size := make([]wire.Value, len(chosen)), 0
 	for i, position := range chosen {
-		tools[i], size = x.tools[position], size+len(x.tools[position])
+		tools[i], size = x.tools[position].Without(wire.KeyMembers), size+len(x.tools[position])
 	}
 	const copies = 6 // a search's result has the tools twice, and is copied into its message
 	lease := &wire.Lease{Budget: req.Limits.Budget}

@@ -1,0 +1,57 @@
+package auth
+
+import (
+	"slices"
+
+	"mcp-gateway/internal/base/match"
+	"mcp-gateway/internal/wire"
+)
+
+// Servers tells the rules which server each thing belongs to that one request or its reply names.
+type Servers interface {
+	// OwnURI returns a URI without the members' names that the request's merge takes out of it.
+	OwnURI(uri string) string
+	// Asked locates something that the request names.
+	Asked(method, name string) match.Locator
+	// Received locates an entry of the reply, or the params of a notification.
+	Received(entry wire.Value) match.Locator
+	// Rerouted locates a listed entry at each other upstream that the routes may choose for its
+	// use, and reports whether they may also choose the one that listed it.
+	Rerouted(method, name string) (others []match.Locator, includesLister bool)
+}
+
+// Covering returns a copy in which a rule for all the names with one of these prefixes also
+// restricts the resources of the member that has it.
+func (a *Access) Covering(prefixes []string) *Access {
+	covering := *a
+	covering.readsPrefixes = slices.ContainsFunc(a.rules, func(r *rule) bool {
+		return r.selects(readOf("")) && !r.Match.Name.Match("*") && r.coversResources(prefixes) // * matches each URI as it is
+	})
+	return &covering
+}
+
+// ReadsPaths reports whether a refusal can depend on which server something belongs to.
+func (a *Access) ReadsPaths() bool { return a.readsPrefixes || a.readsUpstream }
+
+// located completes a use that the request names.
+func (q *Query) located(u use) use {
+	if q.Servers != nil {
+		u.locator = q.Servers.Asked(u.method, u.name)
+	}
+	return q.byOwnURI(u)
+}
+
+// received completes the use of something that came in the reply.
+func (q *Query) received(u use, entry wire.Value) use {
+	if q.Servers != nil {
+		u.locator = q.Servers.Received(entry)
+	}
+	return q.byOwnURI(u)
+}
+
+func (q *Query) byOwnURI(u use) use {
+	if q.Servers != nil && wire.NameKey(u.method) == "uri" {
+		u.name = q.Servers.OwnURI(u.name)
+	}
+	return u
+}

@@ -1,0 +1,102 @@
+package merge
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"strings"
+
+	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
+)
+
+// claims are the URIs that each member says it has: in its resources, its templates, its skills and its apps.
+// A member can claim anything, so no claim outranks another. Where two meet, the URI has to name its member.
+type claims struct {
+	members []*member
+	// of has the indexes of each member by kind. One that has never come is nil.
+	of map[*member]*[kinds]*index
+}
+
+// claims gets the indexes that could have one of the URIs. Each member is waited for only until it is known to be missing.
+func (g *Merge) claims(ctx context.Context, req *upstream.Request, uris []string) *claims {
+	c := &claims{members: g.members, of: map[*member]*[kinds]*index{}}
+	for _, m := range g.members {
+		c.of[m] = new([kinds]*index)
+	}
+	if len(g.members) == 1 {
+		return c
+	}
+	coming := map[kind]iter.Seq2[*member, *index]{}
+	for _, k := range claimingKinds(uris) {
+		coming[k] = indexes(ctx, req, k, g.members)
+	}
+	for k, all := range coming {
+		for m, x := range all {
+			c.of[m][k] = x
+		}
+	}
+	for m, x := range indexes(ctx, req, skills, c.withSkills()) {
+		c.of[m][skills] = x
+	}
+	return c
+}
+
+// claimingKinds leaves out skills, for which only some members are asked.
+func claimingKinds(uris []string) []kind {
+	if slices.ContainsFunc(uris, isPage) {
+		return []kind{resources, templates, discovery, tools}
+	}
+	return []kind{resources, templates, discovery}
+}
+
+func (c *claims) withSkills() []*member {
+	return slices.DeleteFunc(slices.Clone(c.members), func(m *member) bool { return !c.of[m][discovery].has(wire.SkillsExtension) })
+}
+
+// by reports whether m claims a URI, or has it as a template. The only member has every URI.
+func (c *claims) by(m *member, uri string) bool {
+	x := c.of[m]
+	return len(c.members) == 1 || x[resources].has(uri) || x[templates].covers(uri) ||
+		x[skills].hasInSkill(uri) || x[discovery].hasInSkill(uri) || x[tools] != nil && x[tools].pages[uri]
+}
+
+// on returns the members that claim a URI.
+func (c *claims) on(uri string) (found []*member) {
+	for _, m := range c.members {
+		if c.by(m, uri) {
+			found = append(found, m)
+		}
+	}
+	return found
+}
+
+// isContested reports whether a URI of m's, as it is, would be taken for another member's too.
+func (c *claims) isContested(m *member, uri string) bool {
+	named, _ := wire.CutMemberURI(uri)
+	return named != "" || slices.ContainsFunc(c.members, func(other *member) bool { return other != m && c.by(other, uri) })
+}
+
+// isContestedTemplate is isContested for the URIs that a template makes. It compares only what comes before the first variable.
+func (c *claims) isContestedTemplate(m *member, template string) bool {
+	start, _, _ := strings.Cut(template, "{")
+	return c.isContested(m, template) || slices.ContainsFunc(c.members, func(other *member) bool {
+		x := c.of[other][templates]
+		return other != m && (!wire.HasScheme(template) || x != nil && slices.ContainsFunc(x.starts, func(theirs string) bool {
+			return strings.HasPrefix(start, theirs) || strings.HasPrefix(theirs, start)
+		}))
+	})
+}
+
+// writeDigests tells one state of the claims from another.
+func (c *claims) writeDigests(w io.Writer) {
+	for _, m := range c.members {
+		for _, x := range c.of[m] {
+			if _, _ = fmt.Fprint(w, ","); x != nil {
+				_, _ = w.Write(x.digest[:])
+			}
+		}
+	}
+}

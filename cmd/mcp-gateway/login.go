@@ -8,7 +8,6 @@ import (
 
 	"mcp-gateway/internal/app/config"
 	"mcp-gateway/internal/app/gateway"
-	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/peer/oauthclient"
 	"mcp-gateway/internal/peer/vault"
 )
@@ -47,9 +46,9 @@ func logoutCommand() *cobra.Command {
 // withVault completes a command whose argument names an upstream. run gets that upstream's logins, and whose login is meant.
 func withVault(command *cobra.Command, run func(v *vault.Vault, owner string) error) *cobra.Command {
 	var source config.Source
-	var person identity.Caller
+	var subject string
 	addFileFlags(command, &source)
-	command.Flags().StringVar(&person.Subject, "subject", gateway.LocalSubject, "act for the static token of this `SUBJECT`")
+	command.Flags().StringVar(&subject, "subject", "", "act for the static token of this `SUBJECT`, and not for yourself")
 	command.Args = cobra.ExactArgs(1)
 	command.RunE = fails(func(_ *cobra.Command, args []string) error {
 		if err := source.DefaultToUser(); err != nil {
@@ -59,7 +58,7 @@ func withVault(command *cobra.Command, run func(v *vault.Vault, owner string) er
 		if err != nil {
 			return err
 		}
-		return gateway.WithVault(c, args[0], func(v *vault.Vault) error { return run(v, person.Owner()) })
+		return gateway.WithVault(c, args[0], func(v *vault.Vault) error { return run(v, gateway.CallerNamed(c, subject).Owner()) })
 	})
 	return command
 }

@@ -28,6 +28,6 @@ func pinCommand() *cobra.Command {
 	}
 	addFileFlags(command, &source)
 	command.Flags().BoolVar(&request.Check, "check", false, "write nothing: show the difference, and exit with 1 if there is one")
-	command.Flags().StringVar(&request.Subject, "subject", gateway.LocalSubject, "ask with the upstream logins of this `SUBJECT`")
+	command.Flags().StringVar(&request.Subject, "subject", "", "ask with the upstream logins of the static token of this `SUBJECT`, and not your own")
 	return command
 }

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"mcp-gateway/internal/app/config"
-	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/base/parallel"
 	"mcp-gateway/internal/base/safetext"
 	"mcp-gateway/internal/base/status"
@@ -53,7 +52,7 @@ func (s *stack) addPinGuard(opts *pin.Options) {
 type PinRequest struct {
 	// Names are the upstreams to ask. With none, all are.
 	Names []string
-	// Subject is whose logins to upstreams are used.
+	// Subject is whose logins to upstreams are used, as for CallerNamed.
 	Subject string
 	// Check writes nothing, and fails if the lock file is out of date.
 	Check bool
@@ -156,12 +155,8 @@ func (a *assembly) readServer(ctx context.Context, s *stack, subject string) (pi
 	if s.targets != nil {
 		s.targets.resolve(ctx, false)
 	}
-	caller := &identity.Caller{Subject: subject}
-	if subject == LocalSubject && s.vault != nil && !a.config.Upstreams[s.name].NeedsLogin() {
-		caller = new(identity.Caller) // loginOwner finds an optional login only for the local user, who is anonymous
-	}
 	server, err := pin.Read(ctx, s.name, s, &upstream.Request{
-		Verb: http.MethodPost, Header: http.Header{}, Caller: caller, Limits: wire.Limits{MessageBytes: int(a.config.Limits.MessageBytes)},
+		Verb: http.MethodPost, Header: http.Header{}, Caller: CallerNamed(a.config, subject), Limits: wire.Limits{MessageBytes: int(a.config.Limits.MessageBytes)},
 	})
 	isConnectTool := func(tool wire.Value) bool { return s.isConnectTool(tool.Get("name").Str()) }
 	if slices.ContainsFunc(server.Tools, isConnectTool) {

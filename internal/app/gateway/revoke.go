@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,6 +18,9 @@ import (
 // Revoke ends a subject's logins and upstream grants, and says how many there were.
 // It works while a gateway runs.
 func Revoke(ctx context.Context, c *config.Config, subject string, out io.Writer) error {
+	if subject == "" {
+		return errors.New("the subject is empty")
+	}
 	kept := &storage{storageOptions: storageOf(c)}
 	defer kept.close()
 	// Under another user the default path is another file, where finding nothing would mislead.
@@ -34,8 +38,8 @@ func Revoke(ctx context.Context, c *config.Config, subject string, out io.Writer
 		return fmt.Errorf("the store is unavailable: %w", err)
 	}
 	var grants int
-	for _, issuer := range issuersOf(c) {
-		n, err := oauthclient.Forget(ctx, opened, keys, (&identity.Caller{Issuer: issuer, Subject: subject}).Owner())
+	for _, owner := range ownersOf(c, subject) {
+		n, err := oauthclient.Forget(ctx, opened, keys, owner)
 		if err != nil {
 			return fmt.Errorf("the store is unavailable: %w", err)
 		}
@@ -45,19 +49,22 @@ func Revoke(ctx context.Context, c *config.Config, subject string, out io.Writer
 	return nil
 }
 
-// issuersOf returns each that a caller may have. That of a static token is empty.
-func issuersOf(c *config.Config) []string {
-	issuers := []string{""}
+// ownersOf returns each owner that has this subject: of a static token, and at every issuer.
+func ownersOf(c *config.Config, subject string) []string {
+	owners := []string{CallerNamed(c, subject).Owner()}
+	add := func(issuer string) {
+		owners = append(owners, (&identity.Caller{Issuer: issuer, Subject: subject}).Owner())
+	}
 	if c.Login != nil {
-		issuers = append(issuers, c.Login.Issuer)
+		add(c.Login.Issuer)
 	}
 	for _, e := range c.Endpoints {
 		if e.Auth != nil {
 			for _, trusted := range e.Auth.Issuers {
-				issuers = append(issuers, trusted.Issuer)
+				add(trusted.Issuer)
 			}
 		}
 	}
-	slices.Sort(issuers)
-	return slices.Compact(issuers)
+	slices.Sort(owners)
+	return slices.Compact(owners)
 }

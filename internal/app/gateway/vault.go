@@ -18,9 +18,6 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// LocalSubject is the user of the machine, who has the generated token or can open the socket.
-const LocalSubject = "local"
-
 // vaultOptions are all that an upstream's vault is built from.
 type vaultOptions struct {
 	Name, URL string
@@ -92,11 +89,24 @@ func WithVault(c *config.Config, name string, run func(*vault.Vault) error) erro
 	return run(v)
 }
 
+// CallerNamed returns whom a command's --subject means: the holder of that static token or, without one, the machine's user.
+func CallerNamed(c *config.Config, subject string) *identity.Caller {
+	for _, e := range c.Endpoints {
+		if e.Auth != nil && slices.ContainsFunc(e.Auth.Tokens, func(t config.Token) bool { return t.Subject == subject }) {
+			return &identity.Caller{Subject: subject}
+		}
+	}
+	if subject == "" || subject == identity.LocalSubject {
+		return identity.Local()
+	}
+	return &identity.Caller{Subject: subject} // a token that is yet to be added, or has been removed
+}
+
 // loginOwner names the person whose upstream logins a request uses, or is "" for a caller who has no way to make one.
 func (a *assembly) loginOwner(req *upstream.Request, optional bool) string {
 	switch caller := req.Caller; {
 	case a.isLocal(req):
-		return (&identity.Caller{Subject: LocalSubject}).Owner()
+		return identity.Local().Owner()
 	case a.canSignIn(caller), !optional && hasStaticToken(caller):
 		return caller.Owner()
 	}
@@ -105,12 +115,15 @@ func (a *assembly) loginOwner(req *upstream.Request, optional bool) string {
 
 // isLocal reports whether a request can only be from the user of this machine.
 func (a *assembly) isLocal(req *upstream.Request) bool {
+	if !req.Caller.IsAnonymous() {
+		return req.Caller.IsLocal()
+	}
 	if e := a.config.Endpoints[req.Endpoint]; e != nil && e.Auth == nil {
-		return req.Caller.Issuer == "" && (req.Caller.IsAnonymous() || req.Caller.Subject == LocalSubject)
+		return true
 	}
 	// A tunnel or a proxy brings strangers to a loopback listener.
 	published := a.config.PublicURL != "" || len(a.config.Origin.Hosts) > 0 || len(a.config.TrustedProxies) > 0
-	return req.Caller.IsAnonymous() && !published && a.gateway.initial.ListensOn(origin.Network) == ""
+	return !published && a.gateway.initial.ListensOn(origin.Network) == ""
 }
 
 func (a *assembly) canSignIn(caller *identity.Caller) bool {

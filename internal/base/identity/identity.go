@@ -43,7 +43,12 @@ func (c *Caller) IsLocal() bool { return c.local }
 func (c *Caller) IsAnonymous() bool { return c.Subject == "" }
 
 // Owner names whom sessions, tasks and counters belong to. It outlives a token.
-func (c *Caller) Owner() string { return c.Issuer + "\x00" + c.Subject }
+func (c *Caller) Owner() string {
+	if c.Subject == LocalSubject && c.Issuer == "" && !c.local {
+		return "static\x00" + c.Subject // stored logins and sealed ids know the machine's user by the plain form
+	}
+	return c.Issuer + "\x00" + c.Subject
+}
 
 // SaysVerified reads the value of an email_verified claim, which some providers send as a string.
 func SaysVerified(flag wire.Value) bool { return flag.IsTrue() || flag.Str() == "true" }

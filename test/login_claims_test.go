@@ -15,8 +15,7 @@ const allowByEmail = `allow: [{claims: {email: "*@example.com"}}]`
 
 // refusalOf returns the reason for which the gateway refused a call, in whichever form, or "".
 func refusalOf(response *harness.Response) string {
-	answer := response.Answer()
-	return answer.Error.Or(answer.Result.Get("_meta", wire.MetaError)).Get("data", "reason").Str()
+	return harness.Failure(response.Answer()).Get("data", "reason").Str()
 }
 
 func (s *loginSite) wantOutcome(tokens wire.Value, tool, reason string) {

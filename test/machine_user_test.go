@@ -22,7 +22,7 @@ func TestAStaticTokenNamedLocalIsNotTheMachinesUser(t *testing.T) {
 		logInByCommand(t, g.Dir, append([]string{"tracker", "--config", harness.ConfigFile}, args...)...)
 	}
 	whoami := func(token, path string) string {
-		return harness.Text(harness.CallTool("whoami", `{}`).Bearer(token).Send(t, g.URL+path).Result())
+		return harness.Text(harness.CallTool("whoami", `{}`).Bearer(token).Send(t, g.URL+path).Answer().Result)
 	}
 
 	logIn("operator")

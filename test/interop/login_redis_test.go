@@ -80,12 +80,30 @@ endpoints: {/mcp: a}
 		}
 	}
 
+	outcome := func(replica *harness.Gateway, token *oauth2.Token) string {
+		return harness.Failure(harness.CallTool("echo", `{}`).Bearer(token.AccessToken).Send(t, replica.MCP).Answer()).Get("data", "reason").Str()
+	}
+	var streams []*harness.Response
+	for _, replica := range replicas {
+		stream := harness.Modern("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`).Bearer(alice.AccessToken).Send(t, replica.MCP)
+		stream.Next()
+		streams = append(streams, stream)
+	}
 	code, stdout, stderr := harness.Run(t, harness.Options{Dir: replicas[0].Dir, Args: []string{"revoke", "--config", harness.ConfigFile, "alice"}})
 	if _, refusal := refresh(alice); code != 0 || refusal != "invalid_grant" {
 		t.Errorf("revoke gave %d, and then a refresh %q: %s%s", code, refusal, stdout, stderr)
 	}
 
+	for _, stream := range streams {
+		stream.Rest()
+	}
+
 	redis.Kill()
+	for _, replica := range replicas {
+		if got := outcome(replica, alice); got != "invalid_token" {
+			t.Errorf("without Redis, a revoked token gave %q", got)
+		}
+	}
 	for _, replica := range replicas {
 		harness.CallTool("echo", `{}`).Bearer(bob.AccessToken).Send(t, replica.MCP).WantAdmitted()
 	}
@@ -94,5 +112,16 @@ endpoints: {/mcp: a}
 	}
 	if answer := signIn("carol").URL.Query(); !strings.Contains(answer.Get("error_description"), "store is unavailable") {
 		t.Errorf("without Redis, a login gave %v", answer)
+	}
+
+	// A replica that starts now cannot know what was revoked. Redis comes back empty, and the others tell it.
+	late := harness.Start(t, harness.Options{Dir: replicas[0].Dir})
+	if got := outcome(late, alice); got != "auth_unavailable" {
+		t.Errorf("before the store was read, a revoked token gave %q", got)
+	}
+	startRedis(t, socket)
+	harness.Eventually(t, "the new replica to learn of the revocation", func() bool { return outcome(late, alice) == "invalid_token" })
+	if got := outcome(late, bob); got != "" {
+		t.Errorf("at the new replica, bob's token gave %q", got)
 	}
 }

@@ -154,6 +154,11 @@ func TestALoginGoesOnWithoutAClaimThatNothingGoesBy(t *testing.T) {
 	s.wantOutcome(tokens, "echo", "")
 	s.Reload(strings.Replace(s.config, "/mcp: a", "/mcp: {upstream: a, access: [{match: {claims: {groups: dba}}, action: allow}]}", 1))
 	s.wantOutcome(tokens, "echo", "access_denied")
+
+	// Once a rule denies by the claim, only a sign-in can show that she lacks it.
+	s.Reload(strings.Replace(s.config, "/mcp: a", "/mcp: {upstream: a, access: [{match: {claims: {groups: dba}}, action: deny}, {action: allow}]}", 1))
+	s.wantNoTokens(a.refreshForm(tokens), http.StatusBadRequest, "invalid_grant")
+	s.wantOutcome(s.wantTokens(a.refreshForm(a.logIn("bob"))), "echo", "")
 }
 
 func TestAClaimThatVanishesLiftsNoRestriction(t *testing.T) {

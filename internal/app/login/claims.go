@@ -132,14 +132,23 @@ func (p *provider) wantedClaims(source interface{ Claims(into any) error }) wire
 	return claims.Value()
 }
 
+// lacked returns the wanted claims that a person does not have. It is never nil.
+func (s *Server) lacked(who person) []string {
+	claims := s.believed(who).Claims
+	return slices.DeleteFunc(append([]string{}, s.opts.Provider.Claims...), func(name string) bool { return !claims.Get(name).IsNothing() })
+}
+
 // checkVanished refuses a refresh that would leave a claim's loss to guesswork: a new sign-in shows whether the person still has it.
 // A provider may leave a claim out at a refresh though it still holds, so one that restricts may never just go.
 // One that only permits may go, unless it came from an ID token and no new one has come to say so.
 func (s *Server) checkVanished(before, after *record) error {
 	had, has := s.believed(before.Person).Claims, s.believed(after.Person).Claims
 	for _, name := range slices.Concat(s.opts.RestrictingClaims, s.opts.PermittingClaims) {
+		vanished := !had.Get(name).IsNothing()
+		// It may have gone before a rule went by it, or not have been asked for at the sign-in.
+		unsettled := before.Lacked != nil && !slices.Contains(before.Lacked, name)
 		unconfirmed := after.Provider.IDClaims.IsNothing() && !before.Provider.IDClaims.Get(name).IsNothing()
-		if !had.Get(name).IsNothing() && has.Get(name).IsNothing() && (unconfirmed || slices.Contains(s.opts.RestrictingClaims, name)) {
+		if has.Get(name).IsNothing() && (vanished && unconfirmed || (vanished || unsettled) && slices.Contains(s.opts.RestrictingClaims, name)) {
 			return refuse(codeInvalidGrant, "the identity provider no longer confirms one of this account's claims: log in again").
 				because(fmt.Errorf("the subject is %s, and the refresh brought no claim %s, in an ID token or from userinfo", wire.Quote(after.Person.Subject), name))
 		}

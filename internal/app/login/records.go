@@ -16,6 +16,8 @@ const maxLogins = 100
 type record struct {
 	Person   person          `json:"person"`
 	Provider providerSession `json:"provider"`
+	// Lacked are the claims that the sign-in showed the person not to have. It is nil in a record of the first release.
+	Lacked []string `json:"lacked,omitzero"`
 	// ClientName is for the log.
 	ClientName string `json:"client_name"`
 	Resource   string `json:"resource"`

@@ -68,7 +68,8 @@ func (s *Server) binding(kind string) []string { return []string{kind, s.opts.Pr
 func (s *Server) newCode(ctx context.Context, req *request, who person, session providerSession) (string, error) {
 	t := ticket{Subject: who.Subject, Login: rand.Text(), Client: req.Client, PublicDocument: req.PublicDocument}
 	oldest, err := s.records.add(ctx, t.key(), &record{
-		Person: who, Provider: session, ClientName: req.ClientName, Resource: req.Resource, Scopes: req.Scopes, Expires: time.Now().Add(s.opts.Lifetime),
+		Person: who, Provider: session, Lacked: s.lacked(who),
+		ClientName: req.ClientName, Resource: req.Resource, Scopes: req.Scopes, Expires: time.Now().Add(s.opts.Lifetime),
 	})
 	if err != nil {
 		return "", storeDown(err)

@@ -106,7 +106,7 @@ endpoints: {/mcp: {upstream: all}}
 	bob := browsers["bob"]
 	bob.Press(bob.Open("http://"+public+"/oauth/connections"), "disconnect")
 	for _, g := range replicas {
-		harness.Eventually(t, "bob's logout", func() bool { return call("bob").Send(t, g.MCP).Result().Get("isError").IsTrue() })
+		harness.Eventually(t, "bob's logout", func() bool { return !call("bob").Send(t, g.MCP).IsAdmitted() })
 	}
 	delete(tokens, "bob")
 

@@ -72,7 +72,7 @@ upstreams:
 # pin: {file: tools.lock, on_change: hide}
 
 # A denied, limited or failed call is answered with status 200, which every client
-# survives. The default, status, answers 403, 429 or 502. An endpoint may set its own.
+# survives. With status it gets 403, 429 or 502. An endpoint may set its own.
 refusals: in_band
 
 # When left out: /NAME/mcp for each upstream, and /mcp if there is only one.

@@ -76,9 +76,9 @@ func TestRequestStateResumesOnlyItsOwnCallOnce(t *testing.T) {
 		retry("echo", same).Set(`"`+changed+`"`, "params", "requestState"),
 		retry("echo", same).Set(`7`, "params", "requestState"),
 	} {
-		wrong.Send(t, g.MCP).WantInBand("invalid_request_state")
+		wrong.Send(t, g.MCP).WantRefusal(400, "invalid_request_state")
 	}
-	if text := retry("echo", same).Send(t, replica.MCP).WantInBand("invalid_request_state"); !strings.Contains(text, "waits on another replica") {
+	if text := retry("echo", same).Send(t, replica.MCP).WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "waits on another replica") {
 		t.Errorf("the wrong replica says %q", text)
 	}
 
@@ -86,7 +86,7 @@ func TestRequestStateResumesOnlyItsOwnCallOnce(t *testing.T) {
 	if harness.Text(answer.Result) != `{"action":"decline"}` || string(answer.ID) != "2" || answer.Result.Get("resultType").Str() != "complete" {
 		t.Errorf("the retry got %s", answer.Raw)
 	}
-	if text := retry("echo", same).Send(t, g.MCP).WantInBand("invalid_request_state"); !strings.Contains(text, "used already") {
+	if text := retry("echo", same).Send(t, g.MCP).WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "used already") {
 		t.Errorf("a replay is told %q", text)
 	}
 	if calls := up.Calls("tools/call"); len(calls) != 1 {
@@ -116,7 +116,7 @@ func TestParkedCallIsCancelledWhenItExpires(t *testing.T) {
 	if got, want := up.Calls("notifications/cancelled")[0].Params.Get("requestId"), up.Calls("tools/call")[0].ID; string(got) != string(want) {
 		t.Errorf("%s was cancelled, want %s", got, want)
 	}
-	if text := retry("echo", `{"x":1,"y":2}`).Send(t, g.MCP).WantInBand("invalid_request_state"); !strings.Contains(text, "expired") {
+	if text := retry("echo", `{"x":1,"y":2}`).Send(t, g.MCP).WantRefusal(400, "invalid_request_state"); !strings.Contains(text, "expired") {
 		t.Errorf("got %q", text)
 	}
 }

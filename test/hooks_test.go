@@ -64,7 +64,7 @@ func hookAllowAll(wire.Value) string { return hookAllows }
 func TestAHookDecidesOnCalls(t *testing.T) {
 	guardEveryWay(t, func(t *testing.T, open func(doorScript, string) guarded) {
 		hook := newHookService(t, func(q wire.Value) string { return q.Get("context", "arguments", "answer").Str() })
-		g := open(nil, fmt.Sprintf(`hooks: [{name: judge, url: %q}], access: [{match: {args: {region: mars}}, action: deny}, {action: allow}], refusals: in_band`, hook.URL))
+		g := open(nil, fmt.Sprintf(`hooks: [{name: judge, url: %q}], access: [{match: {args: {region: mars}}, action: deny}, {action: allow}]`, hook.URL))
 		answered := func(answer string) *harness.Response { return g.call("sql", fmt.Sprintf(`{"answer":%q}`, answer)) }
 
 		if text := guardWantRefused(t, answered(`{"decision":false,"context":{"reason":"not on a Friday"}}`), "hook_denied"); !strings.Contains(text, "the hook judge denies this request: not on a Friday") {

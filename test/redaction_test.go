@@ -104,7 +104,7 @@ func TestEveryKindOfMessageIsMasked(t *testing.T) {
 func TestArgumentsAreMaskedOrRefused(t *testing.T) {
 	guardEveryWay(t, func(t *testing.T, open func(doorScript, string) guarded) {
 		g := open(nil, `redact: [{detect: secrets, in: arguments}, {name: ssn, pattern: '\d{3}-\d{2}-\d{4}', in: arguments, action: deny}],
-  access: [{match: {args: {to: "*REDACTED*"}}, action: deny}, {action: allow}], refusals: in_band`)
+  access: [{match: {args: {to: "*REDACTED*"}}, action: deny}, {action: allow}]`)
 		guardWantRefused(t, g.call("echo", `{"a":[{"b":"078-05\u002d1120"}]}`), "sensitive_arguments")
 		guardWantRefused(t, g.call("echo", `{"to":"`+guardKey()+`"}`), "access_denied")
 		g.request(wire.MethodGetPrompt, harness.ToolParams(g.prefix+"p", `{"a":"`+redactSSN+`"}`)).Send(t, g.MCP).WantRefusal(http.StatusOK, "sensitive_arguments")

@@ -99,5 +99,5 @@ endpoints: {/mcp: all}`, up.Target), true)
 	}
 	retry, _ = parkCall(t, home.MCP)
 	home.Kill()
-	sendAfterHomeEnded(t, retry("echo", `{"x":1,"y":2}`), other.MCP).WantInBand("invalid_request_state")
+	sendAfterHomeEnded(t, retry("echo", `{"x":1,"y":2}`), other.MCP).WantRefusal(400, "invalid_request_state")
 }

@@ -107,7 +107,6 @@ func TestADeniedToolIsNeitherFoundNorRunByAnyOfItsNames(t *testing.T) {
 	up, secret := tableServer(t, "modern", nil), harness.NewUpstream(t, harness.UpstreamOptions{})
 	g := harness.Serve(t, fmt.Sprintf(`
 auth: {tokens: [{subject: admin, token: the-token-of-the-admin}, {subject: guest, token: the-token-of-the-guest}]}
-refusals: in_band
 upstreams: {sql: %s, vault: %s, all: {merge: [sql, vault]}}
 endpoints:
   /mcp:

@@ -10,9 +10,6 @@ auth:
   tokens:
     - {subject: you, token: "${MCP_GATEWAY_TOKEN}"}
 
-# Some clients drop their whole connection at a 403, 429 or 502.
-refusals: in_band
-
 upstreams:
   everything:
     targets: [http://everything:3001/mcp]

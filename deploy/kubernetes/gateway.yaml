@@ -23,9 +23,6 @@ replica:
 redis:
   url: redis://mcp-gateway-redis:6379
 
-# Some clients drop their whole connection at a 403, 429 or 502.
-refusals: in_band
-
 upstreams:
   tools:
     # With a headless Service, each pod is a target, and a session stays with its pod.

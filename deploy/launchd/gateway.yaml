@@ -4,9 +4,6 @@ listen: 127.0.0.1:8080
 admin:
   listen: 127.0.0.1:9464
 
-# Some clients drop their whole connection at a 403, 429 or 502.
-refusals: in_band
-
 upstreams:
   memory:
     command: npx

@@ -13,9 +13,6 @@ auth:
 # With a key, sessions outlive a restart.
 seal_keys: ["${file:${CREDENTIALS_DIRECTORY}/seal-key}"]
 
-# Some clients drop their whole connection at a 403, 429 or 502.
-refusals: in_band
-
 upstreams:
   tools:
     targets: [http://127.0.0.1:3001/mcp]

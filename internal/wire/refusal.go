@@ -66,7 +66,7 @@ const (
 func (r Reason) NeedsStatus() bool {
 	switch r {
 	case ReasonNoToken, ReasonBadToken, ReasonInsufficientScope, ReasonUnknownSession,
-		ReasonInvalidMessage, ReasonMissingMeta, ReasonHeaderMismatch, ReasonUnsupportedVersion:
+		ReasonInvalidMessage, ReasonMissingMeta, ReasonHeaderMismatch, ReasonUnsupportedVersion, ReasonInvalidState:
 		return true
 	default:
 		return false

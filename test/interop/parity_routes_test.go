@@ -28,9 +28,9 @@ type route struct {
 // gatewayWays are the ways through a gateway that every scenario takes.
 func gatewayWays() []string { return []string{"alone", "merged"} }
 
-// gatewaySettings are YAML to add to a gateway's config: top-level lines, and
+// gatewaySettings are YAML to add to a gateway's config:
 // members of the server's upstream and of the endpoint. An upstream named dead is always there.
-type gatewaySettings struct{ top, upstream, endpoint string }
+type gatewaySettings struct{ upstream, endpoint string }
 
 // routeTo starts what a way needs. The ways are direct, alone and merged, and the
 // last two with "connect " before them.
@@ -49,7 +49,7 @@ func routeTo(t *testing.T, way string, server serverEntry, more gatewaySettings)
 		served, r.prefix = "all", "peer__"
 	}
 	g := harness.Start(t, harness.Options{
-		Config: fmt.Sprintf("listen: 127.0.0.1:0\nupstreams: {%s}\nendpoints: {/mcp: {upstream: %s, %s}}\n%s", upstreams, served, more.endpoint, more.top),
+		Config: fmt.Sprintf("listen: 127.0.0.1:0\nupstreams: {%s}\nendpoints: {/mcp: {upstream: %s, %s}}", upstreams, served, more.endpoint),
 		Files:  map[string]string{generatedTokenFile: parityToken},
 	})
 	r.server = gatewayEntry(g)

@@ -130,7 +130,7 @@ func TestParityOfASecondBrowserRun(t *testing.T) {
 func TestParityAfterARefusalInBand(t *testing.T) {
 	t.Parallel()
 	server := fastMCPServer(t)
-	settings := gatewaySettings{top: "refusals: in_band", endpoint: `
+	settings := gatewaySettings{endpoint: `
     routes: [{match: {method: tools/call, args: {name: lost}}, upstream: dead}],
     access: [{match: {name: "*count"}, action: allow, when: "!has(args.forbidden)"}, {action: allow}],
     rate_limits: [{match: {name: "*person"}, per: subject, limit: 2, window: 1h}]`}

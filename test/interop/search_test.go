@@ -23,7 +23,7 @@ func TestRealClientsFindAndCallAHiddenTool(t *testing.T) {
 			t.Parallel()
 			project := harness.TempDir(t)
 			r := routeTo(t, "merged", filesystemServer(t).entry(t, project), gatewaySettings{
-				endpoint: "search: true, refusals: in_band, access: [{match: {name: peer__move_file}, action: deny}, {action: allow}]",
+				endpoint: "search: true, access: [{match: {name: peer__move_file}, action: deny}, {action: allow}]",
 			})
 			r.prefix = "" // the three tools are the gateway's own
 			results := r.follow(t, client, project,

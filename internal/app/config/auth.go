@@ -29,6 +29,7 @@ func (l *loader) checkAuth() {
 		}
 	}
 	l.checkLoginEndpoints()
+	l.checkIdentitiesApart()
 }
 
 func (l *loader) checkAuthSection(at key, a *Auth) {

@@ -55,10 +55,7 @@ func (l *loader) checkEndpoints(imported string) {
 func (l *loader) warnOfUnserved(imported string) {
 	c, served := &l.config, map[string]bool{}
 	for _, e := range c.Endpoints {
-		c.addWithMembers(served, e.Upstream)
-		for _, route := range e.Routes {
-			c.addWithMembers(served, route.Upstream)
-		}
+		maps.Copy(served, c.servedBy(e))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
 		if !served[name] && name != imported {
@@ -98,6 +95,16 @@ func (l *loader) findNarrowed() map[string]bool {
 		}
 	}
 	return narrowed
+}
+
+// servedBy returns the upstreams that an endpoint leads to, and their members.
+func (c *Config) servedBy(e *Endpoint) map[string]bool {
+	served := map[string]bool{}
+	c.addWithMembers(served, e.Upstream)
+	for _, route := range e.Routes {
+		c.addWithMembers(served, route.Upstream)
+	}
+	return served
 }
 
 func (c *Config) addWithMembers(set map[string]bool, name string) {

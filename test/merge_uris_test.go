@@ -21,6 +21,7 @@ func TestALinkLeadsOnlyToTheMemberThatGaveIt(t *testing.T) {
 	t.Parallel()
 	for name, claims := range map[string]offering{
 		"nothing": {}, "the URI": {resources: "report://good"}, "its scheme": {templates: "report://{+any}"}, "everything": {templates: "{+any}"},
+		"the URI as a template": {templates: "report://good"},
 	} {
 		t.Run("the other member claims "+name, func(t *testing.T) {
 			mergeInBothEras(t, func(t *testing.T, connect func(url, token string) mergeSender) {

@@ -62,13 +62,12 @@ func appToolsOf(items []wire.Value) (a appTools) {
 func isPage(uri string) bool { return strings.HasPrefix(uri, "ui://") }
 
 // pagesOf returns the URIs of the tools' apps.
-func pagesOf(items []wire.Value) map[string]bool {
-	pages := map[string]bool{}
+func pagesOf(items []wire.Value) (pages []string) {
 	for _, item := range items {
 		if bytes.Contains(item, []byte(`"ui`)) {
 			editPages(item, func(uri string) string {
 				if isPage(uri) {
-					pages[uri] = true
+					pages = append(pages, uri)
 				}
 				return uri
 			})

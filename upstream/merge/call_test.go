@@ -256,11 +256,11 @@ func TestReadFindsItsMember(t *testing.T) {
 		plain.discovery, hung.delay = `{"capabilities":{"tools":{}}}`, time.Hour
 		apps.unlisted = []string{"ui://app"}
 		files.lists[templates] = []string{"{broken", "file:///{name}"}
-		notes.lists[resources], notes.lists[templates] = []string{"file:///listed"}, []string{"file:///{dir}/{name}", "note:{+path}{?q}"}
+		notes.lists[resources], notes.lists[templates] = []string{"file:///listed", "memo://My Day"}, []string{"note:{+path}{?q}"}
 		r := newRig(t, plain.prefixed(), hung.prefixed(), apps.prefixed(), files.prefixed(), notes.prefixed())
 		r.wantTook(wait, func() {
 			for uri, want := range map[string]string{
-				"file:///a%20b": "files file:///a%20b", "file:///a/b": "notes file:///a/b", "note:a/b?q=1": "notes note:a/b?q=1",
+				"file:///a%20b": "files file:///a%20b", "file:///a/b": "files file:///a/b", "memo://my%20day/": "notes memo://my%20day/", "note:a/b?q=1": "notes note:a/b?q=1",
 				"file:///listed": string(wire.ReasonAmbiguousName), "via://mcp-gateway.notes/file:///listed": "notes file:///listed",
 				"ui://mcp-gateway.apps/app": "apps ui://app", "ui://mcp-gateway.gone/app": "-32602",
 			} {
@@ -280,15 +280,15 @@ func TestReadFindsItsMember(t *testing.T) {
 
 func TestCompletionFindsItsMember(t *testing.T) {
 	a, b := newServer("a"), newServer("b")
-	a.lists[templates], b.lists[templates] = []string{"x:{+any}"}, []string{"x:b/{id}"}
+	a.lists[templates], b.lists[templates] = []string{"x:a/{+any}"}, []string{"x:b/{id}"}
 	r := newRig(t, a.prefixed(), b.prefixed())
 	for ref, want := range map[string]string{
-		`{"type":"ref/prompt","name":"b__review"}`: "b review",
-		`{"type":"ref/resource","uri":"x:b/{id}"}`: "b",
-		`{"type":"ref/resource","uri":"x:{+any}"}`: "a",
-		`{"type":"ref/resource","uri":"y:{id}"}`:   "-32602",
-		`{"type":"ref/prompt","name":"review"}`:    "-32602",
-		`7`:                                        "-32602",
+		`{"type":"ref/prompt","name":"b__review"}`:   "b review",
+		`{"type":"ref/resource","uri":"x:b/{id}"}`:   "b",
+		`{"type":"ref/resource","uri":"x:a/{+any}"}`: "a",
+		`{"type":"ref/resource","uri":"y:{id}"}`:     "-32602",
+		`{"type":"ref/prompt","name":"review"}`:      "-32602",
+		`7`:                                          "-32602",
 	} {
 		r.want(request(wire.MethodComplete, `{"ref":`+ref+`}`), want)
 	}
@@ -303,15 +303,17 @@ func TestCompletionFindsItsMember(t *testing.T) {
 }
 
 func FuzzTemplate(f *testing.F) {
-	f.Add("file:///{+path}{?a,b*}", "file:///x?a=1")
-	f.Add("{"+strings.Repeat("a,", 498)+"a}", "1,2")
-	f.Add("{"+strings.Repeat("a,", 2000)+"a}", "")
-	f.Add("\xff{x:9999}", "é")
-	f.Fuzz(func(t *testing.T, template, uri string) {
-		x := &index{names: newNames(templates, &contents{keys: []string{template}})}
-		literal := !strings.Contains(template, "{")
-		if !x.covers(template) || x.covers(uri) && literal && uri != template {
-			t.Errorf("%q covers itself: %v, and %q: %v", template, x.covers(template), uri, x.covers(uri))
+	f.Add("file:///{+path}{?a,b*}", "file:///x/{name}", "x?a=1")
+	f.Add("a:b{x}", "a:{x}", "c")
+	f.Add("a:b{x}", "a:c{x}", "")
+	f.Add("\xff{x:9999}", "{+any}", "é")
+	f.Fuzz(func(t *testing.T, first, second, rest string) {
+		x := &index{names: newNames(templates, &contents{keys: []string{first, second}})}
+		for _, template := range []string{first, second} {
+			start, _, _ := strings.Cut(template, "{")
+			if wire.HasScheme(template) && !x.covers(start+"/"+rest) {
+				t.Errorf("%q and %q do not cover %q", first, second, start+"/"+rest)
+			}
 		}
 	})
 }

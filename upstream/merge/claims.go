@@ -6,7 +6,6 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"strings"
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -59,8 +58,8 @@ func (c *claims) withSkills() []*member {
 // by reports whether m claims a URI, or has it as a template. The only member has every URI.
 func (c *claims) by(m *member, uri string) bool {
 	x := c.of[m]
-	return len(c.members) == 1 || x[resources].has(uri) || x[templates].covers(uri) ||
-		x[skills].hasInSkill(uri) || x[discovery].hasInSkill(uri) || x[tools] != nil && x[tools].pages[uri]
+	return len(c.members) == 1 || x[resources].lists(uri) || x[tools].lists(uri) || x[templates].covers(uri) ||
+		x[skills].hasInSkill(uri) || x[discovery].hasInSkill(uri)
 }
 
 // on returns the members that claim a URI.
@@ -79,14 +78,10 @@ func (c *claims) isContested(m *member, uri string) bool {
 	return named != "" || slices.ContainsFunc(c.members, func(other *member) bool { return other != m && c.by(other, uri) })
 }
 
-// isContestedTemplate is isContested for the URIs that a template makes. It compares only what comes before the first variable.
+// isContestedTemplate is isContested for the URIs that a template makes.
 func (c *claims) isContestedTemplate(m *member, template string) bool {
-	start, _, _ := strings.Cut(template, "{")
 	return c.isContested(m, template) || slices.ContainsFunc(c.members, func(other *member) bool {
-		x := c.of[other][templates]
-		return other != m && (!wire.HasScheme(template) || x != nil && slices.ContainsFunc(x.starts, func(theirs string) bool {
-			return strings.HasPrefix(start, theirs) || strings.HasPrefix(theirs, start)
-		}))
+		return other != m && (!wire.HasScheme(template) || c.of[other][templates].hasTemplateWithin(template))
 	})
 }
 

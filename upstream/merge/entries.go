@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"mcp-gateway/internal/wire"
@@ -107,7 +106,7 @@ func urisIn(k kind, listings []*listing) (uris []string) {
 		switch {
 		case l == nil || k == prompts:
 		case k == tools:
-			uris = slices.AppendSeq(uris, maps.Keys(l.names.pages))
+			uris = append(uris, l.names.pages...)
 		default:
 			uris = append(uris, l.keys...)
 		}

@@ -3,28 +3,13 @@ package merge
 import (
 	"context"
 	"iter"
-	"regexp"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/yosida95/uritemplate/v3"
 
 	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
-
-// Templates past these bounds match nothing.
-const (
-	maxTemplates     = 1000
-	maxTemplateBytes = 1000
-)
-
-// patternBytes is about what a compiled template takes.
-const patternBytes = 16 << 10
 
 // keyOverhead is about what a map takes for a key, besides its text.
 const keyOverhead = 48
@@ -39,13 +24,14 @@ type index struct {
 // names is the part of an index that equal listings share.
 type names struct {
 	// keys are the member's own names, URIs or templates or, of a discovery, its capabilities.
-	keys     map[string]bool
-	patterns func() []*regexp.Regexp
-	// starts are what the templates' URIs begin with.
+	keys map[string]bool
+	// plain has the plainURI of each resource or app.
+	plain map[string]bool
+	// starts are what the templates' URIs begin with: see startsOf.
 	starts []string
 	apps   appTools
 	// pages are the URIs of the tools' apps.
-	pages map[string]bool
+	pages []string
 	// directories are true for a skill's own, and false for one that leads to it.
 	directories map[string]bool
 	// digest is that of the contents, and size is about the memory that the names take.
@@ -61,19 +47,13 @@ func newNames(k kind, c *contents) *names {
 	switch k {
 	case tools:
 		n.apps, n.pages = appToolsOf(c.items), pagesOf(c.items)
-		for page := range n.pages {
-			n.size += len(page) + keyOverhead
-		}
+		n.addPlain(n.pages)
+	case resources:
+		n.addPlain(c.keys)
 	case skills:
 		n.addSkills(c.keys)
 	case templates:
-		// One that fits a URI of any scheme says nothing of where a URI came from.
-		texts := slices.DeleteFunc(slices.Clone(c.keys[:min(len(c.keys), maxTemplates)]), func(text string) bool { return !wire.HasScheme(text) })
-		for _, text := range texts {
-			start, _, _ := strings.Cut(text, "{")
-			n.starts = append(n.starts, start)
-		}
-		n.patterns, n.size = sync.OnceValue(func() []*regexp.Regexp { return compile(texts) }), len(texts)*patternBytes
+		n.starts = startsOf(c.keys)
 	case discovery:
 		for capability := range c.items[0].Get("capabilities").Members() {
 			n.keys[capability] = true
@@ -88,18 +68,6 @@ func newNames(k kind, c *contents) *names {
 	return n
 }
 
-func compile(templates []string) (patterns []*regexp.Regexp) {
-	for _, text := range templates {
-		if len(text) > maxTemplateBytes {
-			continue
-		}
-		if template, err := uritemplate.New(text); err == nil {
-			patterns = append(patterns, template.Regexp())
-		}
-	}
-	return patterns
-}
-
 // has reports whether the member listed key. A nil index has nothing.
 func (x *index) has(key string) bool { return x != nil && x.keys[key] }
 
@@ -112,11 +80,6 @@ func (x *index) all() map[string]bool {
 }
 
 func (x *index) isFresh() bool { return x != nil && time.Now().Before(x.due) }
-
-// covers reports whether uri is one of the index's templates, or fits one.
-func (x *index) covers(uri string) bool {
-	return x.has(uri) || x != nil && slices.ContainsFunc(x.patterns(), func(p *regexp.Regexp) bool { return p.MatchString(uri) })
-}
 
 // slot holds the index of a source. Every list that a client fetches renews it,
 // and a failure leaves it as it was, so that a dead member keeps its names.

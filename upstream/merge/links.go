@@ -86,8 +86,10 @@ func (l linker) straying(ctx context.Context, uris []string) (found []string) {
 		return nil
 	}
 	c := l.merge.claims(ctx, l.req, uris)
-	for _, uri := range uris {
-		l.merge.memory.noteGiven(l.req, l.member, uri)
+	for i, uri := range uris {
+		if i < maxGivenAtOnce {
+			l.merge.memory.noteGiven(l.req, l.member, uri)
+		}
 		if c.isContested(l.member, uri) || !c.by(l.member, uri) && !wire.OpensWithoutServer(uri) {
 			found = append(found, uri)
 		}
@@ -203,6 +205,6 @@ func (mem *memory) wasGiven(req *upstream.Request, m *member, uri string) bool {
 }
 
 func givenKey(req *upstream.Request, m *member, uri string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", req.Endpoint, req.Caller.Owner(), req.Conversation, m.Name, uri))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %s", req.Endpoint, req.Caller.Owner(), req.Conversation, m.Name, plainURI(uri)))
 	return string(sum[:])
 }

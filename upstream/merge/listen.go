@@ -96,6 +96,9 @@ func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream 
 		defer cancel()
 		granted, err := fanin.Follow(ctx, s.member.Upstream, req, s.filter, func(m *wire.Message) {
 			s.member.activity.Add(1)
+			if m.Method == wire.NotifyResourceUpdated && !s.isNamed { // it may be of a part, which the client will read next
+				g.memory.noteGiven(req, s.member, m.Params.Get("uri").Str())
+			}
 			stream.Notify(s.present(m, req.WantsMembers))
 		}).Await(maxWait)
 		if err != nil && !fanin.IsDeclined(err) {

@@ -19,7 +19,8 @@ const (
 	maxLateBytes  = 64 << 20
 	maxIndexBytes = 64 << 20
 	maxNameBytes  = 32 << 20
-	maxGiven      = 100_000
+	// One result cannot push out the links of all others.
+	maxGiven, maxGivenAtOnce = 100_000, 1000
 )
 
 // memory is what a merge keeps between requests.

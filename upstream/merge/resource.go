@@ -77,9 +77,6 @@ func (g *Merge) member(name string) *member {
 // client can have it only from the text of a result. Where it could have it from two members, it is refused.
 func (g *Merge) claimedHome(req *upstream.Request, c *claims, uri string) home {
 	claimants := c.on(uri)
-	if listers := slices.DeleteFunc(slices.Clone(claimants), func(m *member) bool { return !c.of[m][templates].has(uri) }); len(listers) > 0 {
-		claimants = listers
-	}
 	givers := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !g.memory.wasGiven(req, m, uri) })
 	switch {
 	case len(claimants) == 1 && (len(givers) == 0 || slices.Contains(givers, claimants[0])):

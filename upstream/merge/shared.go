@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 
 	"mcp-gateway/internal/base/identity"
@@ -46,7 +45,7 @@ func (m *member) isShareable() bool {
 // share has stream hear of changes in the member's lists, until it leaves.
 func (m *member) share(req *upstream.Request, lists wire.Filter, stream *fanin.Stream) *sharedListen {
 	header := maps.Clone(req.Header)
-	maps.DeleteFunc(header, func(name string, _ []string) bool { return isIncidental(name) })
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return upstream.IsIncidental(name) })
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q %q", req.Endpoint, []byte(lists.Value()), []byte(req.Message.Capabilities.Canonical()), header)
 	key := digest(hash.Sum(nil))
@@ -61,16 +60,6 @@ func (m *member) share(req *upstream.Request, lists wire.Filter, stream *fanin.S
 	}
 	l.streams[stream]++
 	return l
-}
-
-// isIncidental covers the headers of proxies, tracing and the user agent. Any other may be how a
-// server tells its callers apart, so only requests that agree in it share a listen.
-func isIncidental(name string) bool {
-	switch name {
-	case "User-Agent", "Forwarded", "X-Real-Ip", "X-Forwarded-For", "Traceparent", "Tracestate", "X-Request-Id", "X-Amzn-Trace-Id", "X-Cloud-Trace-Context":
-		return true
-	}
-	return strings.HasPrefix(name, "X-B3-")
 }
 
 // impersonal returns a request with nothing of req's caller, since it outlasts that caller's stream.

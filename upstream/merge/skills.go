@@ -14,7 +14,7 @@ func skillsIn(instructions string) []string {
 	if !strings.Contains(instructions, skillFile) {
 		return nil
 	}
-	return regexp.MustCompile("[A-Za-z][A-Za-z0-9+.-]*://[^\\s\"'`<>()]+/SKILL\\.md").FindAllString(instructions, maxTemplates)
+	return regexp.MustCompile("[A-Za-z][A-Za-z0-9+.-]*://[^\\s\"'`<>()]+/SKILL\\.md").FindAllString(instructions, -1)
 }
 
 // addSkills notes each skill's directory, and the directories that lead to it.

@@ -76,6 +76,9 @@ func TestAURIOfTwoMembersIsListedForEachAndRefusedWithoutAName(t *testing.T) {
 		ann, bob := asker{t, g.MCP, connect(g.MCP, tokenOfAnn)}, asker{t, g.MCP, connect(g.MCP, tokenOfBob)}
 		resources, templates := ann.list(wire.MethodListResources), ann.list(wire.MethodListTemplates)
 		tools := slices.Collect(ann.ask(wire.MethodListTools, "").Result.Get("tools").Elements())
+		if len(resources) != 2 || len(templates) != 2 || len(tools) != 2 {
+			t.Fatalf("the lists have %q, %q and %s", resources, templates, tools)
+		}
 		for i, member := range []string{"a", "b"} {
 			ann.wantRead(resources[i], member+" has db://schema")
 			ann.wantRead(strings.Replace(templates[i], "{name}", "users", 1), member+" has db://tables/users")

@@ -65,6 +65,9 @@ func TestTwoMembersSkillsOfOneNameStayApart(t *testing.T) {
 	g := harness.Serve(t, mergeConfig("", "a", resourceServer(t, "a", same).Target, "b", resourceServer(t, "b", same).Target))
 	client := asker{t, g.MCP, harness.Modern}
 	listed := slices.Collect(client.ask(wire.MethodListSkills, "").Result.Get("skills").Elements())
+	if len(listed) != 2 {
+		t.Fatalf("the skills are %s", listed)
+	}
 	for i, member := range []string{"a", "b"} {
 		root := "skill://mcp-gateway." + member + "/refunds"
 		want := []string{root + "/SKILL.md", root + "/mail.md"}

@@ -45,15 +45,16 @@ func (l *loader) checkIssuerKnown(at key, m *Match, sources []string) {
 // checkSubjectsApart refuses what would let in one source's subject for another's of the same name.
 // letsIn says that matching does. A condition can let a subject in by being false as well as true.
 func (l *loader) checkSubjectsApart(at key, m *Match, letsIn bool, when *auth.Condition, sources []string) {
-	names := func(patterns []string) bool { return patterns != nil && !slices.Contains(patterns, "*") }
 	if m.Issuer != nil || m.Claims["iss"] != nil || when.Reads("issuer") || when.ReadsClaim("iss") {
 		return
 	}
-	if !when.Reads("subject") && !(letsIn && names(m.Subject)) {
-		if !when.ReadsClaim("sub") && !(letsIn && names(m.Claims["sub"])) {
-			return
-		}
-		sources = slices.DeleteFunc(slices.Clone(sources), func(source string) bool { return source == match.StaticIssuer }) // which has no claims
+	letsSomeIn := func(patterns []string) bool { return letsIn && patterns != nil && !slices.Contains(patterns, "*") }
+	switch {
+	case when.Reads("subject") || letsSomeIn(m.Subject):
+	case when.ReadsClaim("sub") || letsSomeIn(m.Claims["sub"]): // a static token has no claims
+		sources = slices.DeleteFunc(slices.Clone(sources), func(source string) bool { return source == match.StaticIssuer })
+	default:
+		return
 	}
 	if len(sources) > 1 {
 		l.report(at, "goes by the subject, but this endpoint has several sources that can each give that subject. "+

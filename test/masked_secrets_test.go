@@ -144,16 +144,16 @@ func TestFetchedTokenIsMasked(t *testing.T) {
 
 func TestLaunchedServersSecretsAreMaskedAndItsSettingsAreNot(t *testing.T) {
 	t.Parallel()
-	g := harness.Serve(t, fmt.Sprintf("upstreams: {a: {command: %q, era: legacy, args: [--password, hush-pw], env: {API_KEY: %s, LOG_LEVEL: warning, DATA: /srv/data}}}",
+	g := harness.Serve(t, fmt.Sprintf("upstreams: {a: {command: %q, era: legacy, args: [--password, hush-pw], env: {API_KEY: %s, LOG_LEVEL: warning, DATA: /srv/data, PGUSER: postgres, PGPASSWORD: postgres}}}",
 		harness.Build(t, "./test/testdata/oddserver"), maskedKey)+maskedAuth)
 	say := func(members string) *wire.Message {
 		return harness.Modern(wire.MethodCallTool, oddSay("echo", `{"jsonrpc":"2.0","id":$ID,`+members+"}")).Bearer(maskedUser).Send(t, g.MCP).Answer()
 	}
-	const said = "warning in /srv/data: " + maskedKey
-	if got := say(`"result":{"content":[{"type":"text","text":"` + said + `"}]}`); harness.Text(got.Result) != "warning in /srv/data: [API_KEY]" {
+	const said = "warning for postgres in /srv/data: " + maskedKey
+	if got := say(`"result":{"content":[{"type":"text","text":"` + said + `"}]}`); harness.Text(got.Result) != "warning for postgres in /srv/data: [API_KEY]" {
 		t.Errorf("got %s", got.Raw)
 	}
-	if got := say(`"error":{"code":1,"message":"` + said + ` hush-pw"}`); got.Error.Get("message").Str() != "warning in /srv/data: [API_KEY] [hidden]" {
+	if got := say(`"error":{"code":1,"message":"` + said + ` hush-pw"}`); got.Error.Get("message").Str() != "warning for postgres in /srv/data: [API_KEY] [hidden]" {
 		t.Errorf("got %s", got.Raw)
 	}
 	maskedWantQuiet(t, g)

@@ -71,6 +71,13 @@ func inSettings(settings map[string]string) (found []secret.Secret) {
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		found = append(found, secret.InSetting(name, settings[name])...)
 	}
+	// A password that is a plain word, and another setting's value too, as in postgres and postgres, is no secret.
+	for i, s := range found {
+		isShown := func(other secret.Secret) bool { return other.Value == s.Value && other.Grade == secret.Possible }
+		if s.Grade == secret.Likely && strings.Trim(s.Value, "abcdefghijklmnopqrstuvwxyz") == "" && slices.ContainsFunc(found, isShown) {
+			found[i].Grade = secret.Possible
+		}
+	}
 	return found
 }
 

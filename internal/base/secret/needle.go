@@ -14,6 +14,8 @@ const (
 	longestEscape = 10
 	// anchorBytes bounds an anchor and its distance from the secret's start, which is searched for byte by byte.
 	anchorBytes = 48
+	// spareTries bounds the wrong readings of escapes in one match. A token of backslashes would have them multiply.
+	spareTries = 64
 )
 
 // needle finds one secret. No encoding changes letters and digits, so it searches for a run of those, which
@@ -76,10 +78,12 @@ func (n *needle) appendSpans(found []span, text []byte) []span {
 		}
 		for start := max(done, hit-reach(n.before)); start <= hit-len(n.before); start++ {
 			if spelled(text[start:hit], n.before) == hit-start {
-				if start > done && endsInEscape(text[done:start]) { // so that JSON stays valid
-					start--
+				// A span takes in any escape that it would split, so that JSON stays valid.
+				start, end := start-openEscape(text[done:start]), hit+rest
+				for end < len(text) && openEscape(text[start:end]) > 0 {
+					end++
 				}
-				found, at, done = append(found, span{start, hit + rest, &n.Secret}), hit+rest, hit+rest
+				found, at, done = append(found, span{start, end, &n.Secret}), end, end
 				break
 			}
 		}
@@ -89,6 +93,11 @@ func (n *needle) appendSpans(found []span, text []byte) []span {
 
 // spelled returns how many bytes at the start of text spell value, or -1.
 func spelled(text []byte, value string) int {
+	tries := len(value) + spareTries
+	return spelledWithin(text, value, &tries)
+}
+
+func spelledWithin(text []byte, value string, tries *int) int {
 	at := 0
 	for value != "" {
 		if at == len(text) {
@@ -97,7 +106,10 @@ func spelled(text []byte, value string) int {
 		if !isAlphanumeric(rune(value[0])) {
 			sizes, stands := escapes(text[at:], value)
 			for _, size := range sizes {
-				if rest := spelled(text[at+size:], value[stands:]); rest >= 0 {
+				if *tries--; *tries < 0 {
+					break
+				}
+				if rest := spelledWithin(text[at+size:], value[stands:], tries); rest >= 0 {
 					return at + size + rest
 				}
 			}

@@ -45,9 +45,8 @@ func (r *reader) release() {
 	end := len(r.held)
 	if r.err == nil {
 		end = max(end-r.reach, 0)
-		if end += bytes.LastIndexByte(r.held[end:], '\n') + 1; endsInEscape(r.held[:end]) {
-			end--
-		}
+		end += bytes.LastIndexByte(r.held[end:], '\n') + 1
+		end -= openEscape(r.held[:end])
 	}
 	found := r.secrets.find(r.held, Possible)
 	for len(found) > 0 && found[len(found)-1].start >= end {

@@ -157,8 +157,20 @@ func appendMasked(dst, text []byte, found []span) []byte {
 	return append(dst, text[copied:]...)
 }
 
-// endsInEscape reports whether the byte that follows text is escaped by a backslash.
-func endsInEscape(text []byte) bool { return (len(text)-len(bytes.TrimRight(text, `\`)))%2 == 1 }
+// openEscape returns how many bytes at the end of text are a JSON escape that is not finished.
+func openEscape(text []byte) int {
+	const longest = len(`\u0000`)
+	tail := text[max(0, len(text)-longest+1):]
+	slash := bytes.LastIndexByte(tail, '\\')
+	if slash < 0 || slash < len(tail)-1 && tail[slash+1] != 'u' {
+		return 0
+	}
+	open := len(tail) - slash
+	if upTo := text[:len(text)-open+1]; (len(upTo)-len(bytes.TrimRight(upTo, `\`)))%2 == 0 {
+		return 0
+	}
+	return open
+}
 
 // MaskError returns err with its text masked.
 func (s *Set) MaskError(err error) error {

@@ -50,6 +50,14 @@ func TestSecretIsFoundHoweverItIsEscaped(t *testing.T) {
 	}
 }
 
+func TestTokenOfBackslashesIsSearchedInTime(t *testing.T) {
+	t.Parallel()
+	text := "a" + strings.Repeat(`\`, 400)
+	if got := NewSet(Secret{"KEY", text[:100] + "z", Certain}).Mask(text, Certain); got != text {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestSecretsThatOverlapLeaveNothing(t *testing.T) {
 	t.Parallel()
 	set := NewSet(Secret{"A", "prefix-shared", Likely}, Secret{"B", "shared-suffix", Likely})
@@ -168,4 +176,18 @@ func TestHelperKeepsTheDesktopsVariables(t *testing.T) {
 	if got := WithoutSecrets(append([]string{"SEAL_KEY=" + key, "PGPASSWORD=pw", "REDIS_URL=redis://:" + key + "@db"}, kept...)); !slices.Equal(got, kept) {
 		t.Errorf("got %s", got)
 	}
+}
+
+func FuzzAnySettingIsMaskedInAValidMessage(f *testing.F) {
+	f.Add("TOKEN", `a"b\c/d+e f`, "x://u:p…@h?key=1")
+	f.Add("--key", "Basic YTpi", `{"token":"x"}`)
+	f.Add("PIN", "000000", "\x00")
+	f.Fuzz(func(t *testing.T, name, value, text string) {
+		HideInArgs([]string{name, value, text}, nil)
+		new(Live).Mask(text, Likely)
+		set := NewSet(slices.Concat(InSetting(name, value), InArgs([]string{name, value}), []Secret{{name, value, Certain}})...)
+		if masked := set.MaskMessage(wire.NewError(wire.Int(1), 1, text+value+text, nil)); masked.Kind != wire.Response {
+			t.Errorf("got %s", masked.Raw)
+		}
+	})
 }

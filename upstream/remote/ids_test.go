@@ -81,26 +81,30 @@ func TestRepeatedReplyReachesNoOtherCaller(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect func(Options) *Target) {
 		for form, reply := range replies {
 			for stray, text := range strays {
-				for _, sessions := range []string{"", "s"} {
+				for _, inSession := range []bool{false, true} {
 					opts, received := repeatingServer(t, reply, text)
-					target, failed := connect(opts), 0
-					for _, who := range []string{"ann", "bob", "cy", "dee"} {
-						got, err := upstream.Ask(t.Context(), target, callFrom(who, strings.Repeat(who, len(sessions))))
-						if err != nil {
-							if failed++; wire.AsRefusal(err).Unsent {
-								t.Errorf("%s, %s: a call that has run may be sent again", form, stray)
-							}
-						} else if m := got.Message; string(m.ID) != "1" || m.Result.Or(m.Error.Get("message")).Str() != who {
-							t.Errorf("%s, %s: %s got %.100s", form, stray, who, m.Raw)
-						}
-					}
-					if failed != 1 || received.Load() != 4 {
+					if failed := callAsFourUsers(t, form+", "+stray, connect(opts), inSession); failed != 1 || received.Load() != 4 {
 						t.Errorf("%s, %s: %d of 4 calls failed, and the server got %d", form, stray, failed, received.Load())
 					}
 				}
 			}
 		}
 	})
+}
+
+// callAsFourUsers wants each to get their own answer, or a failure that is not tried again.
+func callAsFourUsers(t *testing.T, name string, target *Target, inSession bool) (failed int) {
+	for _, who := range []string{"ann", "bob", "cy", "dee"} {
+		got, err := upstream.Ask(t.Context(), target, callFrom(who, map[bool]string{true: who}[inSession]))
+		if err != nil {
+			if failed++; wire.AsRefusal(err).Unsent {
+				t.Errorf("%s: a call that has run may be sent again", name)
+			}
+		} else if m := got.Message; string(m.ID) != "1" || m.Result.Or(m.Error.Get("message")).Str() != who {
+			t.Errorf("%s: %s got %.100s", name, who, m.Raw)
+		}
+	}
+	return failed
 }
 
 func TestIDIsTakenInEveryFormThatAnSDKTakes(t *testing.T) {

@@ -38,13 +38,15 @@ func newNeedle(s Secret) needle {
 		return -1
 	}, s.Name), unnamed)
 	var start, end int
-	for from, to := 0, 0; from < min(len(s.Value), anchorBytes); from = to + 1 {
-		for to = from; to < min(len(s.Value), from+anchorBytes) && isAlphanumeric(rune(s.Value[to])); {
+	for from := 0; from < min(len(s.Value), anchorBytes); {
+		to := from
+		for to < min(len(s.Value), from+anchorBytes) && isAlphanumeric(rune(s.Value[to])) {
 			to++
 		}
 		if to-from > end-start {
 			start, end = from, to
 		}
+		from = to + 1
 	}
 	n.before, n.anchor = s.Value[:start], []byte(s.Value[start:end])
 	return n

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,7 +28,7 @@ func wipeEnvironment() {
 	// These are fields 50 and 51 in proc_pid_stat(5), counted from the one after the command's name.
 	const startField, endField = 47, 48
 	stat, _ := os.ReadFile("/proc/self/stat")
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) <= endField {
 		return
 	}

@@ -38,6 +38,8 @@ type Options struct {
 	// RestrictedEmails are globs for the addresses that a rule holds back. A caller who has one
 	// unverified is refused: the rules do not see that address, so they would let the caller pass.
 	RestrictedEmails []string
+	// StaticOnly are static tokens' subjects, sorted. An issuer's caller who has one is refused, not taken for that token's holder.
+	StaticOnly []string
 }
 
 // Login is an authorization server within the gateway.
@@ -68,6 +70,7 @@ type Authenticator struct {
 	resource         resource
 	blocked          match.Globs
 	restrictedEmails match.Globs
+	staticOnly       []string
 }
 
 // New checks the options, and contacts no issuer.
@@ -76,7 +79,10 @@ func New(opts Options) (*Authenticator, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Authenticator{static: static, login: opts.Login, blocked: match.NewGlobs(opts.Blocked), restrictedEmails: match.NewGlobs(opts.RestrictedEmails)}
+	a := &Authenticator{
+		static: static, login: opts.Login, blocked: match.NewGlobs(opts.Blocked),
+		restrictedEmails: match.NewGlobs(opts.RestrictedEmails), staticOnly: opts.StaticOnly,
+	}
 	if opts.LocalToken != "" {
 		a.static[sha256.Sum256([]byte(opts.LocalToken))] = identity.Local()
 	}
@@ -116,6 +122,10 @@ func (a *Authenticator) Authenticate(ctx context.Context, header http.Header) (*
 	if caller.UnverifiedEmail != "" && a.restrictedEmails.Match(caller.UnverifiedEmail) {
 		return caller, wire.ReasonDenied.Refuse("a rule of this endpoint goes by the email address, and the provider has not verified %s (email_verified, auth.login.trust_email)",
 			wire.Quote(caller.UnverifiedEmail))
+	}
+	if _, taken := slices.BinarySearch(a.staticOnly, caller.Subject); taken && match.IssuerOf(caller) != match.StaticIssuer {
+		return caller, wire.ReasonDenied.Refuse("the subject %s is also a static token's, and a condition or a server of this endpoint goes by the subject alone "+
+			"(match.issuer, identity_headers)", wire.Quote(caller.Subject))
 	}
 	return caller, a.CheckBlocked(caller)
 }

@@ -24,6 +24,8 @@ type listWatch struct {
 
 	mu   sync.Mutex
 	view listView
+	// stale means that the stream's own filter has the rules from before a reload.
+	stale bool
 	// open means that the stream can take a notification. Until then, they are pending.
 	open    bool
 	pending []string
@@ -66,14 +68,14 @@ func (w *listWatch) update(ctx context.Context, g *generation, caller *identity.
 	w.mu.Lock()
 	was, superseded := w.view, g != w.x.proxy.current.Load()
 	if !superseded {
-		w.view = now
+		w.view, w.stale = now, true
 	}
 	w.mu.Unlock()
 	if superseded {
 		return
 	}
 	if was.endpoint.ReplyDigest != now.endpoint.ReplyDigest { // the stream would go on under the old settings
-		w.x.cancel(wire.ReasonShuttingDown.Refuse("the endpoint's redaction or hooks have changed: open the stream again"))
+		w.x.cancel(wire.ReasonShuttingDown.Refuse("the endpoint's redaction, hooks or pinning have changed: open the stream again"))
 		return
 	}
 
@@ -90,6 +92,21 @@ func (w *listWatch) update(ctx context.Context, g *generation, caller *identity.
 	slices.Sort(w.pending)
 	w.pending = slices.Compact(w.pending)
 	w.sendPending()
+}
+
+// hides reports whether an event is about a resource that the caller may no longer read.
+func (w *listWatch) hides(event wire.Event) bool {
+	if event.Message == nil || event.Message.Method != wire.NotifyResourceUpdated {
+		return false
+	}
+	w.mu.Lock()
+	view, stale := w.view, w.stale
+	w.mu.Unlock()
+	if !stale {
+		return false
+	}
+	subscribe := w.x.request.Derive(wire.MethodSubscribe, wire.Object{"uri": event.Message.Params.Get("uri")}.Value())
+	return view.endpoint.policy.Recheck(w.x.ctx, view.caller, subscribe) != nil
 }
 
 // differs is true when in doubt, since a needless notification costs only a list.

@@ -62,7 +62,7 @@ type Endpoint struct {
 	Features   policy.Features
 	// AccessDigest is equal for equal rules, so that a reload can tell a change.
 	AccessDigest string
-	// ReplyDigest does the same for what redacts or reviews replies, and is empty if nothing does.
+	// ReplyDigest does the same for what redacts, reviews or pins replies, and is empty if nothing does.
 	ReplyDigest string
 	Routes      *routing.Table
 	// Backends are by the names that Routes gives.

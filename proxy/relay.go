@@ -67,6 +67,9 @@ func (x *exchange) relayEvents(reply *upstream.Reply) error {
 		if err != nil {
 			return x.brokenOff(err, resumable)
 		}
+		if x.lists != nil && x.lists.hides(event) {
+			continue
+		}
 		last := event.Is(wire.Response) && x.request.IsCall()
 		if x.lists != nil && last {
 			x.lists.setOpen(false)

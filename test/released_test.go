@@ -50,10 +50,8 @@ func releasedOptions(t *testing.T) (harness.Options, *authtest.Issuer) {
 	}})
 	t.Cleanup(proxy.Close)
 	issuer := authtest.Start(t)
-	// The upgrade step for a rule that goes by a subject which two sources could give.
-	upgraded := strings.NewReplacer("{match: {method: tools/call}, action: allow", "{match: {method: tools/call, issuer: static}, action: allow")
 	return harness.Options{
-		Config: upgraded.Replace(releasedFile(t, "gateway.yaml")), Files: map[string]string{"seal-key": releasedFile(t, "seal-key")},
+		Config: releasedFile(t, "gateway.yaml"), Files: map[string]string{"seal-key": releasedFile(t, "seal-key")},
 		Env: []string{
 			"HTTP_PROXY=" + proxy.URL, "NO_PROXY=", "no_proxy=", "LOG_LEVEL=info",
 			"ISSUER=" + issuer.URL, "CLIENT_SECRET=" + authtest.ClientSecret, "GATEWAY=" + harness.Binary(t),

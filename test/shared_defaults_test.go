@@ -12,7 +12,7 @@ import (
 
 func TestCheckSaysWhichKindOfGatewayItIsAndRefusesWeakSettings(t *testing.T) {
 	t.Parallel()
-	const twoSources = cacheUsers + "  issuers: [{issuer: 'https://login.test', audiences: [a]}]"
+	const twoSources = cacheUsers + "  issuers: [{issuer: 'https://login.test', audiences: [a]}, {issuer: 'https://other.test', audiences: [a]}]"
 	for settings, want := range map[string]string{
 		"":                        "a personal gateway",
 		"listen: unix:s.sock":     "a personal gateway",

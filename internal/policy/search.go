@@ -41,8 +41,8 @@ func (c *Call) checkInner(ctx context.Context) error {
 	}
 	began := time.Now()
 	tool, err := find(backend.Tools, ctx, backend.Upstream, c.Request, c.params.began)
-	if err != nil && c.inner.ReadOnly {
-		return wire.ReasonToolsUnavailable.Refuse("the upstream %s did not list its tools, so this one is not known to be read-only", c.Upstream).
+	if err != nil {
+		return wire.ReasonToolsUnavailable.Refuse("the upstream %s did not list its tools, so it is not known whether this one may be called here", c.Upstream).
 			Because(err).WithHeader("Retry-After", "1")
 	}
 	const decodedSize = 16 // times the text's

@@ -136,6 +136,9 @@ type Endpoint struct {
 	Search     *Search     `yaml:"search,filled"`
 	Refusals   string      `yaml:"refusals" oneof:"status in_band"`
 
+	// StaticOnly are the subjects that no issuer's caller may have here, since something goes by the subject alone. They are sorted.
+	StaticOnly []string
+
 	at key
 }
 

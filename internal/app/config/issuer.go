@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"mcp-gateway/auth"
 	"mcp-gateway/internal/base/match"
 )
 
@@ -39,26 +38,6 @@ func (l *loader) checkIssuerKnown(at key, m *Match, sources []string) {
 		if !slices.ContainsFunc(sources, match.NewGlobs([]string{pattern}).Match) {
 			l.report(at.child("issuer"), "no caller of this endpoint comes from %q. Its sources are: %s", pattern, listOrNone(sources))
 		}
-	}
-}
-
-// checkSubjectsApart refuses what would let in one source's subject for another's of the same name.
-// letsIn says that matching does. A condition can let a subject in by being false as well as true.
-func (l *loader) checkSubjectsApart(at key, m *Match, letsIn bool, when *auth.Condition, sources []string) {
-	if m.Issuer != nil || m.Claims["iss"] != nil || when.Reads("issuer") || when.ReadsClaim("iss") {
-		return
-	}
-	letsSomeIn := func(patterns []string) bool { return letsIn && patterns != nil && !slices.Contains(patterns, "*") }
-	switch {
-	case when.Reads("subject") || letsSomeIn(m.Subject):
-	case when.ReadsClaim("sub") || letsSomeIn(m.Claims["sub"]): // a static token has no claims
-		sources = slices.DeleteFunc(slices.Clone(sources), func(source string) bool { return source == match.StaticIssuer })
-	default:
-		return
-	}
-	if len(sources) > 1 {
-		l.report(at, "goes by the subject, but this endpoint has several sources that can each give that subject. "+
-			`Add to match the one that you mean: issuer: %s. For all of them, write issuer: "*"`, strings.Join(sources, ", or issuer: "))
 	}
 }
 

@@ -24,11 +24,11 @@ func (l *loader) checkMatches(e *Endpoint) {
 	}
 	for i := range e.Routes {
 		m := &e.Routes[i].Match
-		l.checkSubjectsApart(check("routes", i, m), m, true, nil, sources)
+		l.checkSubjectsApart(check("routes", i, m), e, m, true, nil)
 	}
 	for i := range e.Access {
 		rule := &e.Access[i]
-		l.checkSubjectsApart(check("access", i, &rule.Match), &rule.Match, rule.Action != "deny", rule.Condition, sources)
+		l.checkSubjectsApart(check("access", i, &rule.Match), e, &rule.Match, rule.Action != "deny", rule.Condition)
 	}
 	for i := range e.RateLimits {
 		check("rate_limits", i, &e.RateLimits[i].Match)
@@ -41,20 +41,7 @@ func (l *loader) checkMatches(e *Endpoint) {
 // upstreamsOf returns the names of all that an endpoint leads to, members included. An imported server
 // that is left out counts too, so that its fault does not become the whole config's.
 func (c *Config) upstreamsOf(e *Endpoint) []string {
-	found := map[string]bool{}
-	var add func(name string)
-	add = func(name string) {
-		if u := c.Upstreams[name]; u != nil && !found[name] {
-			found[name] = true
-			for _, m := range u.Merge {
-				add(m.Upstream)
-			}
-		}
-	}
-	add(e.Upstream)
-	for _, route := range e.Routes {
-		add(route.Upstream)
-	}
+	found := c.servedBy(e)
 	for _, server := range c.LeftOut {
 		found[server.Name] = true
 	}

@@ -115,7 +115,7 @@ func (a *assembly) authenticator(path string, e *config.Endpoint) (*auth.Authent
 	}
 	opts := auth.Options{
 		Anonymous: section.Anonymous, Scopes: section.Scopes,
-		Resource: a.resourceURL(path), Blocked: a.config.BlockedBy(section), RestrictedEmails: e.RestrictedEmails(),
+		Resource: a.resourceURL(path), Blocked: a.config.BlockedBy(section), RestrictedEmails: e.RestrictedEmails(), StaticOnly: e.StaticOnly,
 	}
 	if section.Login != nil {
 		opts.Login = a.login

@@ -29,8 +29,8 @@ func (a *assembly) addGuards(endpoint *proxy.Endpoint, path string, e *config.En
 		return redactor(e.RedactRules(in), func(name string, denied bool) { t.Redacted(path, in, name, denied) })
 	}
 	endpoint.Features.Redaction = policy.Redaction{Arguments: build("arguments", redact.ForArguments), Results: build("results", redact.ForResults)}
-	if endpoint.Features.Redaction.Results != nil {
-		endpoint.ReplyDigest = fingerprint(e.Redact)
+	if pinned := a.config.Pin != nil; pinned || endpoint.Features.Redaction.Results != nil {
+		endpoint.ReplyDigest = fingerprint(e.Redact, pinned)
 	}
 	if len(e.Hooks) == 0 {
 		return

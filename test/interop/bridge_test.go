@@ -17,7 +17,7 @@ func TestPinnedModernClientUsesTheLegacyReferenceServers(t *testing.T) {
 	t.Parallel()
 	docs, project := harness.TempDir(t), harness.TempDir(t)
 	harness.WriteFile(t, filepath.Join(docs, "note.txt"), "from the file")
-	g := harness.Serve(t, fmt.Sprintf("upstreams: {files: {command: %q, args: [%q]}, everything: {command: %q}}",
+	g := harness.Serve(t, fmt.Sprintf("upstreams: {files: {command: %q, args: [%q]}, everything: {command: %q, roots: forward}}",
 		npmTool(t, "mcp-server-filesystem"), docs, npmTool(t, "mcp-server-everything")))
 	for _, tc := range []struct{ server, tool, arguments, root, want string }{
 		{"files", "read_text_file", fmt.Sprintf(`{"path":%q}`, filepath.Join(docs, "note.txt")), "", "from the file"},

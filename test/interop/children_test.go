@@ -61,7 +61,7 @@ func TestImportLaunchesNpmServersByNpx(t *testing.T) {
 
 func TestChildOfALegacySessionSamplesElicitsAndListsRoots(t *testing.T) {
 	t.Parallel()
-	g := harness.Serve(t, fmt.Sprintf("upstreams: {everything: {command: %q}}", npmTool(t, "mcp-server-everything")))
+	g := harness.Serve(t, fmt.Sprintf("upstreams: {everything: {command: %q, roots: forward}}", npmTool(t, "mcp-server-everything")))
 	session := harness.Initialize(`{"sampling":{},"elicitation":{},"roots":{}}`).Open(t, g.MCP)
 	answers := map[string]string{
 		"sampling/createMessage": `{"role":"assistant","model":"m","content":{"type":"text","text":"a sample"}}`,

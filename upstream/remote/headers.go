@@ -18,12 +18,12 @@ type headerRules struct {
 	onGet, onOthers []headerLine
 	// ownAgent and ownVia are empty where a fixed line takes their place.
 	ownAgent, ownVia string
-	thirdParty, tls  bool
+	tls              bool
 }
 
 type headerLine struct{ name, value string }
 
-func newHeaderRules(fixed http.Header, thirdParty, tls bool) *headerRules {
+func newHeaderRules(fixed http.Header, tls bool) *headerRules {
 	linesAccepting := func(media string) (lines []headerLine) {
 		header := http.Header{"Accept": {media}, "Accept-Encoding": {"identity"}}
 		maps.Copy(header, fixed)
@@ -38,7 +38,7 @@ func newHeaderRules(fixed http.Header, thirdParty, tls bool) *headerRules {
 	}
 	r := &headerRules{
 		onGet: linesAccepting(wire.MediaEvents), onOthers: linesAccepting(wire.MediaJSON + ", " + wire.MediaEvents),
-		thirdParty: thirdParty, tls: tls,
+		tls: tls,
 	}
 	if fixed["User-Agent"] == nil {
 		r.ownAgent = "mcp-gateway/" + buildinfo.Version()
@@ -51,11 +51,8 @@ func newHeaderRules(fixed http.Header, thirdParty, tls bool) *headerRules {
 
 // withholds reports whether the server must not see one of the request's own headers.
 func (r *headerRules) withholds(name, value string) bool {
-	switch {
-	case name == "User-Agent":
+	if name == "User-Agent" {
 		return value == ""
-	case r.thirdParty:
-		return name == "Forwarded" || name == "X-Real-Ip" || name == "Via" || strings.HasPrefix(name, "X-Forwarded-")
 	}
 	// A server on HTTPS would take "http" for its own hop, and redirect to itself for ever.
 	return r.tls && name == "X-Forwarded-Proto" && !strings.EqualFold(value, "https")

@@ -47,8 +47,6 @@ type Options struct {
 	Dial func(context.Context) (net.Conn, error)
 	// H2C speaks HTTP/2 without TLS, on one connection that is never retired.
 	H2C bool
-	// ThirdParty withholds the forwarding headers, which describe the client's network.
-	ThirdParty bool
 	// Personal says that the server learns who is calling, so that its redirects may be for one caller.
 	Personal bool
 	// TagIDs is for a target that several clients share, whose ids may be the same.
@@ -128,7 +126,7 @@ func New(opts Options) (*Target, error) {
 	}
 	maps.Copy(header, opts.Header)
 	s := site{u, cmp.Or(header.Get("Host"), u.Host), dial, cmp.Or(opts.IdleTimeout, defaultIdleTimeout)}
-	t := &Target{rules: newHeaderRules(header, opts.ThirdParty, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newLocation(u)}
+	t := &Target{rules: newHeaderRules(header, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newLocation(u)}
 	t.secrets, t.namesEndpoint = newSecrets(opts.Secrets), opts.NamesEndpoint
 	if t.current.Store(t.configured); opts.TagIDs {
 		t.tagger = new(tagger)

@@ -25,7 +25,11 @@ func countingTaskServer(t *testing.T, name string, sessions bool) *harness.Upstr
 			c.Answer(fmt.Sprintf(`{"content":[{"type":"text","text":"result %s of %s"}],"_meta":{%q:{"taskId":%[1]q}}}`, c.Name, name, relatedTask))
 		},
 		wire.MethodListTasks: func(c *harness.Call) {
-			c.Answer(`{"tasks":[{"taskId":"1","status":"working"},{"taskId":"2","status":"failed"}]}`)
+			if c.Params.Get("cursor") == nil {
+				c.Answer(`{"tasks":[{"taskId":"1","status":"working"}],"nextCursor":"1"}`)
+			} else {
+				c.Answer(`{"tasks":[{"taskId":"2","status":"failed"}]}`)
+			}
 		},
 		http.MethodGet: func(c *harness.Call) {
 			for _, id := range []string{"1", "2"} {
@@ -101,5 +105,41 @@ func TestALegacyTaskWithoutASessionGoesBackToItsTarget(t *testing.T) {
 	}
 	if first, again, other := resultOf(ann, anns), resultOf(ann, anns), resultOf(bob, bobs); first != again || first == other {
 		t.Errorf("ann got %q and %q, and bob %q", first, again, other)
+	}
+}
+
+func TestATasksIDOpensNoOtherTaskThatHasTheSameNumber(t *testing.T) {
+	t.Parallel()
+	a, b := countingTaskServer(t, "a", true), countingTaskServer(t, "b", true)
+	g := harness.Serve(t, cacheUsers+fmt.Sprintf("upstreams: {pool: [%q, %q]}", a.Target, b.Target))
+	first, second := harness.Initialize("{}").Bearer(cacheBob).Open(t, g.MCP), harness.Initialize("{}").Bearer(cacheBob).Open(t, g.MCP)
+	second.Request(wire.MethodTaskResult, `{"taskId":`+string(startLegacyTask(t, first, g.MCP))+"}").Send(t, g.MCP).WantInBand("unknown_task")
+
+	var starts atomic.Int64
+	state := func() string {
+		return fmt.Sprintf(`"taskId":"1","status":"completed","createdAt":"2026-01-0%dT00:00:00Z"`, starts.Load()+1)
+	}
+	g, up := doorOpen(t, doorScript{
+		wire.MethodCallTool:  func(c *harness.Call) { c.Answer(`{"resultType":"task",` + state() + `,"task":{` + state() + "}}") },
+		wire.MethodGetTask:   func(c *harness.Call) { c.Answer("{" + state() + "}") },
+		wire.MethodListTasks: func(c *harness.Call) { c.Answer(`{"tasks":[{` + state() + "}]}") },
+	}, cacheUsers)
+	bob := harness.Initialize("{}").Bearer(cacheBob).Open(t, g.MCP)
+	modern := tasksRequest(wire.MethodCallTool, harness.ToolParams("echo", "{}")).Set(`"1"`, "params", "_meta", relatedTask, "taskId").Send(t, g.MCP).Result().Get("taskId")
+	if call := doorLast(t, up, wire.MethodCallTool); strings.Contains(call.Body, relatedTask) {
+		t.Errorf("the server got %s", call.Body)
+	}
+	requests := []*harness.Request{
+		bob.Request(wire.MethodTaskResult, `{"taskId":`+string(startLegacyTask(t, bob, g.MCP))+"}"), tasksRequest(wire.MethodGetTask, `{"taskId":`+string(modern)+"}"),
+	}
+	for _, request := range requests {
+		request.Send(t, g.MCP).Result()
+	}
+	starts.Add(1) // the server has restarted, and its task 1 is now someone else's
+	for _, request := range requests {
+		request.Send(t, g.MCP).WantInBand("unknown_task")
+	}
+	if listed := bob.Request(wire.MethodListTasks, "").Send(t, g.MCP).Result(); string(listed) != `{"tasks":[]}` {
+		t.Errorf("the list is %s", listed)
 	}
 }

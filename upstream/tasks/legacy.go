@@ -1,6 +1,7 @@
 package tasks
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -21,19 +22,20 @@ import (
 const (
 	metaRelatedTask = "io.modelcontextprotocol/related-task"
 	knownBytes      = 16 << 20
+	maxListPages    = 1000
 )
 
 // Known has the sealed id of each legacy task that has lately passed through this process. Lists and notifications
 // name tasks by the server's ids, and only this says whose those are. No task depends on it for its result.
 type Known struct {
-	ids bounded.Map[[sha256.Size]byte, wire.Value]
+	ids bounded.Map[[sha256.Size]byte, owned]
 }
 
 // NewKnown makes an empty table.
 func NewKnown() *Known {
-	return &Known{bounded.New(otter.Options[[sha256.Size]byte, wire.Value]{
+	return &Known{bounded.New(otter.Options[[sha256.Size]byte, owned]{
 		MaximumWeight: knownBytes,
-		Weigher:       func(_ [sha256.Size]byte, id wire.Value) uint32 { return uint32(len(id) + wire.MessageOverhead) },
+		Weigher:       func(_ [sha256.Size]byte, task owned) uint32 { return uint32(2*len(task.sealed) + wire.MessageOverhead) },
 	})}
 }
 
@@ -44,9 +46,8 @@ type legacyCall struct {
 	req   *upstream.Request
 	// from is the server that answers.
 	from home
-	// named is the server's id for the task that the request names, and sealed is the client's.
-	named  string
-	sealed wire.Value
+	// named is the task that the request names.
+	named owned
 }
 
 func (t *tasks) sendLegacy(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
@@ -59,7 +60,7 @@ func (t *tasks) sendLegacy(ctx context.Context, req *upstream.Request) (*upstrea
 	c, next, out := &legacyCall{keys: t.Keys, known: t.Known, req: req}, t.Next, req
 	if namesTask {
 		var err error
-		if out, err = c.unseal(t); err != nil {
+		if out, err = c.unseal(ctx, t); err != nil {
 			return nil, err
 		}
 	}
@@ -96,34 +97,45 @@ func withRelatedTask(m *wire.Message, id wire.Value) *wire.Message {
 
 // unseal returns the request with the server's own ids. Only a response or a
 // notification may name a task that is not sealed: one that the client runs itself.
-func (c *legacyCall) unseal(t *tasks) (*upstream.Request, error) {
+func (c *legacyCall) unseal(ctx context.Context, t *tasks) (*upstream.Request, error) {
 	m := c.req.Message
-	open := func(sealed wire.Value) (wire.Value, error) {
-		task, err := t.open(c.req, sealed.Str())
-		if err == nil {
-			c.from, c.named, c.sealed = task.Home, task.ID, sealed
-			c.known.ids.Set(c.key(task.ID), sealed)
-		}
-		return wire.String(task.ID), err
+	related, isAboutTask := relatedTask(m), wire.NameKey(m.Method) == "taskId"
+	sealed := related.Get("taskId")
+	if isAboutTask {
+		sealed = m.Params.Get("taskId")
 	}
-	if related := relatedTask(m); related != nil {
-		if id, err := open(related.Get("taskId")); err == nil {
-			m = withRelatedTask(m, id)
-		} else if c.req.IsCall() {
-			return nil, err
-		}
+	task, err := t.open(c.req, sealed.Str())
+	// The same id may be someone else's task at another server, and a session has its own.
+	to, inSession := home{t.Name, task.Home.Target}, c.req.Session != nil && c.req.Session.ID != ""
+	if inSession {
+		to = home{c.req.Session.Upstream, c.req.Session.Target}
+	} else if isAboutTask {
+		to = task.Home
 	}
-	if wire.NameKey(m.Method) != "taskId" {
-		return c.req.WithMessage(m), nil
+	if err == nil && to != task.Home {
+		err = wire.ReasonUnknownTask.Refuse("this task was made at another server than the one that gets this request")
 	}
-	id, err := open(m.Params.Get("taskId"))
 	if err != nil {
+		if !isAboutTask && !c.req.IsCall() {
+			return c.req, nil
+		}
 		return nil, err
 	}
-	out := c.req.WithMessage(m.With(id, "params", "taskId"))
-	if out.Session == nil || out.Session.ID == "" { // a session has its target
-		out.Target = c.from.Target
+	if isAboutTask {
+		m = m.With(wire.String(task.ID), "params", "taskId")
 	}
+	if related != nil {
+		m = withRelatedTask(m, wire.String(task.ID))
+	}
+	out := c.req.WithMessage(m)
+	if !inSession {
+		out.Target = to.Target
+	}
+	if err := t.checkStillThere(ctx, out, task); err != nil {
+		return nil, err
+	}
+	c.from, c.named = to, owned{task, bytes.Clone(sealed)}
+	c.known.ids.Set(c.key(task.ID), c.named)
 	return out, nil
 }
 
@@ -136,60 +148,70 @@ func (c *legacyCall) key(id string) [sha256.Size]byte {
 	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", binding(c.req), session, c.from, id))
 }
 
-// clientID returns nil unless the task is known to be the caller's.
-func (c *legacyCall) clientID(id wire.Value) wire.Value {
-	if !id.IsString() {
+// clientID returns nil unless the task that state names is known to be the caller's.
+func (c *legacyCall) clientID(state wire.Value) wire.Value {
+	id, isNamed := state.Get("taskId").Text()
+	task := c.named
+	if isNamed && (task.sealed == nil || task.ID != id) {
+		task, _ = c.known.ids.GetIfPresent(c.key(id))
+	}
+	if !isNamed || !task.describes(state) {
 		return nil
 	}
-	if c.sealed != nil && id.Str() == c.named {
-		return c.sealed
-	}
-	sealed, _ := c.known.ids.GetIfPresent(c.key(id.Str()))
-	return sealed
+	return task.sealed
 }
 
 func (c *legacyCall) inbound(m *wire.Message) *wire.Message {
-	if made := m.Result.Get("task", "taskId"); made.IsString() && c.req.Method() != wire.MethodTaskResult {
-		sealed, err := seal.Seal(c.keys, ticket{c.from, made.Str()}, binding(c.req)...)
+	if state := m.Result.Get("task"); state.Get("taskId").IsString() && c.req.Method() != wire.MethodTaskResult {
+		made := newTicket(c.from, state)
+		sealed, err := seal.Seal(c.keys, made, binding(c.req)...)
 		if err != nil {
 			_, m = wire.AsRefusal(err).Answer(m.ID)
 			return m
 		}
-		c.known.ids.Set(c.key(made.Str()), wire.String(sealed))
+		c.known.ids.Set(c.key(made.ID), owned{made, wire.String(sealed)})
 		m = m.With(wire.String(sealed), "result", "task", "taskId")
 	}
-	if id := c.clientID(m.Result.Get("taskId")); id != nil {
+	if id := c.clientID(m.Result); id != nil {
 		m = m.With(id, "result", "taskId")
 	}
-	if id := c.clientID(relatedTask(m).Get("taskId")); id != nil {
+	if id := c.clientID(relatedTask(m)); id != nil {
 		m = withRelatedTask(m, id)
 	}
 	if m.Method != wire.NotifyTaskStatus {
 		return m
 	}
-	if id := c.clientID(m.Params.Get("taskId")); id != nil {
+	if id := c.clientID(m.Params); id != nil {
 		return m.With(id, "params", "taskId")
 	}
 	return nil // a client may not rely on these, and polls
 }
 
-// list asks under an id of the gateway's own, so that the client cannot have the whole list sent on another stream.
+// list answers in one page, since a server's cursor may be the id of someone else's task. It asks under
+// ids of the gateway's own, so that the client cannot have the whole list sent on another stream.
 func (c *legacyCall) list(ctx context.Context, t *tasks, req *upstream.Request) (*upstream.Reply, error) {
-	reply, err := upstream.Ask(ctx, t.Next, req.Derive(wire.MethodListTasks, req.Message.Params))
-	if err != nil {
-		return nil, err
-	}
-	c.from = home{cmp.Or(reply.Upstream, t.Name), reply.Target}
-	if reply.Message.Result == nil {
-		reply.Message = reply.Message.With(req.Message.ID, "id")
-		return reply, nil
-	}
+	c.from = home{req.Session.Upstream, req.Session.Target}
 	var own []wire.Value
-	for task := range reply.Message.Result.Get("tasks").Elements() {
-		if id := c.clientID(task.Get("taskId")); id != nil {
-			own = append(own, task.With(id, "taskId"))
+	var cursor wire.Value
+	for range maxListPages {
+		reply, err := upstream.Ask(ctx, t.Next, req.Derive(wire.MethodListTasks, wire.Object{"cursor": cursor}.Value()))
+		if err != nil {
+			return nil, err
+		}
+		page := reply.Message.Result
+		if page == nil {
+			reply.Message = reply.Message.With(req.Message.ID, "id")
+			return reply, nil
+		}
+		for task := range page.Get("tasks").Elements() {
+			if id := c.clientID(task); id != nil {
+				own = append(own, task.With(id, "taskId"))
+			}
+		}
+		if cursor = page.Get("nextCursor"); cursor.Str() == "" {
+			reply.Message = wire.NewResult(req.Message.ID, wire.Object{"tasks": wire.Array(own...)}.Value())
+			return reply, nil
 		}
 	}
-	reply.Message = wire.NewResult(req.Message.ID, reply.Message.Result.WithOne("tasks").With(wire.Array(own...), "tasks"))
-	return reply, nil
+	return nil, wire.ReasonUpstreamFailed.Refuse("the server's list of tasks has over %d pages", maxListPages)
 }

@@ -16,8 +16,8 @@ import (
 // acknowledgeTimeout is how long a task's home has to acknowledge a listen request.
 const acknowledgeTimeout = 5 * time.Second
 
-// watched gives the sealed id of each raw one.
-type watched map[string]string
+// watched has the tasks of a listen by their servers' ids.
+type watched map[string]owned
 
 // listenBytes is what a listen holds: its ids sealed, opened, and in the requests to their homes.
 func listenBytes(m *wire.Message) int { return len(m.Raw) + 3*wire.FilterOf(m).Size() }
@@ -66,7 +66,7 @@ func (t *tasks) byHome(req *upstream.Request, ids []string) (map[home]watched, e
 		if homes[task.Home] == nil {
 			homes[task.Home] = watched{}
 		}
-		homes[task.Home][task.ID] = sealed
+		homes[task.Home][task.ID] = owned{task, wire.String(sealed)}
 	}
 	return homes, nil
 }
@@ -105,11 +105,11 @@ func (t *tasks) listenHome(ctx context.Context, req *upstream.Request, stream *f
 	}
 	filter = filter.Intersect(wire.FilterOf(source.Acknowledgement))
 	for _, raw := range filter.Tasks {
-		heard = append(heard, ids[raw])
+		heard = append(heard, ids[raw].sealed.Str())
 	}
 	go relay(source, stream, len(heard) > 0, func(m *wire.Message) {
-		if filter.Admits(m) {
-			stream.Notify(m.With(wire.String(ids[m.Params.Get("taskId").Str()]), "params", "taskId"))
+		if task := ids[m.Params.Get("taskId").Str()]; filter.Admits(m) && task.sealed != nil && task.describes(m.Params) {
+			stream.Notify(m.With(task.sealed, "params", "taskId"))
 		}
 	})
 	return heard

@@ -26,25 +26,15 @@ type Options struct {
 	Known *Known
 }
 
-// ticket is what a sealed task id holds. Its JSON form is a stored format: add
-// fields, and never rename one.
-type ticket struct {
-	Home home   `json:"h"`
-	ID   string `json:"i"`
-}
-
-// home is the server that made a task.
-type home struct {
-	Upstream string `json:"u"`
-	Target   string `json:"t,omitzero"`
-}
-
 type tasks struct{ Options }
 
 // New wraps opts.Next.
 func New(opts Options) upstream.Upstream { return &tasks{opts} }
 
 func (t *tasks) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	if req.Modern && t.Known != nil && req.Message != nil && relatedTask(req.Message) != nil { // only a legacy server would act on it
+		req = req.WithMessage(wire.ReadExact(req.Message.Raw.Without("params", "_meta", metaRelatedTask)))
+	}
 	switch m := req.Message; {
 	case req.Method() == wire.MethodListTasks && (req.Session == nil || req.Session.ID == ""):
 		return refuseList(req), nil
@@ -94,7 +84,7 @@ func (t *tasks) create(ctx context.Context, req *upstream.Request) (*upstream.Re
 		if m.Result == nil || m.ResultType() != "task" {
 			return m
 		}
-		made := ticket{home{cmp.Or(reply.Upstream, t.Name), reply.Target}, m.Result.Get("taskId").Str()}
+		made := newTicket(home{cmp.Or(reply.Upstream, t.Name), reply.Target}, m.Result)
 		id, err := seal.Seal(t.Keys, made, binding(req)...)
 		if err != nil {
 			_, m = wire.AsRefusal(err).Answer(m.ID)
@@ -113,6 +103,9 @@ func (t *tasks) sendHome(ctx context.Context, req *upstream.Request) (*upstream.
 	out := req.WithMessage(req.Message.With(wire.String(task.ID), "params", "taskId"))
 	out.Target = task.Home.Target
 	req.Member.Set(&task.Home.Upstream)
+	if err := t.checkStillThere(ctx, out, task); err != nil {
+		return nil, err
+	}
 	reply, err := t.Leaf(task.Home.Upstream).Send(ctx, out)
 	if err != nil {
 		return nil, err
@@ -124,22 +117,6 @@ func (t *tasks) sendHome(ctx context.Context, req *upstream.Request) (*upstream.
 		}
 		return m.With(wire.String(sealed), "result", "taskId")
 	})
-}
-
-// open refuses alike an id that is raw, changed, or someone else's.
-func (t *tasks) open(req *upstream.Request, sealed string) (ticket, error) {
-	task, ok := seal.Open[ticket](t.Keys, sealed, binding(req)...)
-	if !ok {
-		return task, wire.ReasonUnknownTask.Refuse("this caller has no such task at this endpoint, or its id was sealed with another key (seal_keys)")
-	}
-	if t.Leaf(task.Home.Upstream) == nil {
-		return task, wire.ReasonUnknownTask.Refuse("the upstream that made this task has been removed")
-	}
-	return task, nil
-}
-
-func binding(req *upstream.Request) []string {
-	return []string{"task", req.Endpoint, req.Caller.Owner()}
 }
 
 func edited(reply *upstream.Reply, edit func(*wire.Message) *wire.Message) (*upstream.Reply, error) {

@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -17,16 +20,23 @@ import (
 // only its id can show that it is not the next caller's. So each id gets a tag on its way to the server.
 //
 // A number stays a number that fits 32 bits, for servers that take no other: tagFlag, then the tag, and then
-// the caller's id. A larger one is left as it is, since two callers will hardly choose the same. A string gets a suffix.
+// the caller's id. Any other id gets a suffix, and so a large number becomes a string.
 const (
-	idBits, tagBits = 16, 14
-	tagFlag         = 1 << (idBits + tagBits)
-	suffixFormat    = `~%04x"`
-	suffixBytes     = len(`~0000"`)
+	idBits, tagBits        = 16, 14
+	tagFlag                = 1 << (idBits + tagBits)
+	stringMark, numberMark = '~', '#'
+	suffixBytes            = len(`~0000"`)
 )
 
 // tag sets the ids of one session, or of one call outside a session, apart from the others.
 type tag uint16
+
+const (
+	// noCall is the tag of no call outside a session.
+	noCall tag = 0
+	// cancelWithin is how long a call can still be cancelled after its client has hung up.
+	cancelWithin = 5 * time.Second
+)
 
 // sessionTag is the same on every replica, since a call may be cancelled or resumed at another.
 func sessionTag(req *upstream.Request) tag {
@@ -35,12 +45,12 @@ func sessionTag(req *upstream.Request) tag {
 
 func (t tag) addTo(id wire.Value) wire.Value {
 	if id.IsString() {
-		return fmt.Appendf(slices.Clone(id[:len(id)-1]), suffixFormat, t)
+		return fmt.Appendf(nil, `%s%c%04x"`, id[:len(id)-1], stringMark, t)
 	}
 	if n, err := strconv.ParseUint(string(id), 10, idBits); err == nil {
 		return wire.Int(tagFlag | int64(t)<<idBits | int64(n))
 	}
-	return id
+	return fmt.Appendf(nil, `"%s%c%04x"`, id, numberMark, t)
 }
 
 // cutTag undoes addTo, for an id as a server echoes it.
@@ -48,10 +58,17 @@ func cutTag(id wire.Value) (own wire.Value, t tag, found bool) {
 	if n, isInt := id.EchoedInt(); isInt && n>>(idBits+tagBits) == 1 {
 		return wire.Int(n % (1 << idBits)), tag((n - tagFlag) >> idBits), true
 	}
-	if at := len(id) - suffixBytes; id.IsString() && at > 0 && id[at] == '~' {
-		if n, err := strconv.ParseUint(string(id[at+1:len(id)-1]), 16, tagBits); err == nil {
-			return append(id[:at:at], '"'), tag(n), true
-		}
+	at := len(id) - suffixBytes
+	if !id.IsString() || at <= 0 {
+		return id, 0, false
+	}
+	n, err := strconv.ParseUint(string(id[at+1:len(id)-1]), 16, tagBits)
+	switch number := id[1:at]; {
+	case err != nil:
+	case id[at] == stringMark:
+		return append(id[:at:at], '"'), tag(n), true
+	case id[at] == numberMark && number.IsNumber() && jsontext.Value(number).IsValid():
+		return number, tag(n), true
 	}
 	return id, 0, false
 }
@@ -76,13 +93,13 @@ func (g *tagger) apply(out *outbound) (done func()) {
 		var t tag
 		if hasSession(out.Request) {
 			t = sessionTag(out.Request)
-		} else if t = tag(g.calls.Add(1) % (1 << tagBits)); !out.Modern {
+		} else if t = noCall + 1 + tag(g.calls.Add(1)%(1<<tagBits-1)); !out.Modern {
 			done = g.note(runningCall{out.Caller.Owner(), string(m.ID)}, t)
 		}
 		out.id = t.addTo(m.ID)
 		out.splice(out.id, "id")
 	case out.Method() == wire.NotifyCancelled:
-		if id := m.Params.Get("requestId"); id != nil {
+		if id := m.Params.Get("requestId"); id.IsString() || id.IsNumber() {
 			out.splice(g.cancelled(out.Request, id), "params", "requestId")
 		}
 	}
@@ -115,7 +132,7 @@ func (g *tagger) cancelled(req *upstream.Request, id wire.Value) wire.Value {
 	if tags := g.running[runningCall{req.Caller.Owner(), string(id)}]; len(tags) == 1 {
 		return tags[0].addTo(id)
 	}
-	return id
+	return noCall.addTo(id) // as it came, it could name someone else's
 }
 
 // claim is what a response's id says of whom it is for, from best to worst.

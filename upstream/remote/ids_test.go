@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -110,7 +111,7 @@ func callAsFourUsers(t *testing.T, name string, target *Target, inSession bool) 
 func TestIDIsTakenInEveryFormThatAnSDKTakes(t *testing.T) {
 	t.Parallel()
 	server := harness.NewUpstream(t, harness.UpstreamOptions{On: map[string]func(*harness.Call){"x/call": func(c *harness.Call) {
-		if n, isInt := c.ID.EchoedInt(); isInt && n >= 1<<31 && n != 1<<40 {
+		if n, isInt := c.ID.EchoedInt(); isInt && n >= 1<<31 {
 			t.Errorf("the id %d does not fit 32 bits", n)
 		}
 		c.Send(int(c.Params.Get("status").Int()), strings.ReplaceAll(c.Params.Get("say").Str(), "ID", string(c.ID)))
@@ -122,7 +123,7 @@ func TestIDIsTakenInEveryFormThatAnSDKTakes(t *testing.T) {
 		want    string
 	}{
 		{"0", `{"id":ID,"result":{}}`, 200, "0"}, {"65535", `{"id":ID.0,"result":{}}`, 200, "65535"}, {"7", `{"id":"ID","result":{}}`, 200, "7"},
-		{"-1", `{"id":ID,"result":{}}`, 200, "-1"}, {"1099511627776", `{"id":ID,"result":{}}`, 200, "1099511627776"},
+		{"-1", `{"id":ID,"result":{}}`, 200, "-1"}, {"1.5e3", `{"id":ID,"result":{}}`, 200, "1.5e3"}, {"1099511627776", `{"id":ID,"result":{}}`, 200, "1099511627776"},
 		{`""`, `{"id":ID,"result":{}}`, 200, `""`}, {`"a\"b"`, `{"id":ID,"result":{}}`, 200, `"a\"b"`},
 		{"7", `{"id":null,"result":{}}`, 200, "7"}, {"7", `{"result":{}}`, 200, "7"},
 		{"7", `{"id":null,"error":{}}`, 400, "null"}, {"7", `{"id":"server-error","error":{}}`, 400, `"server-error"`},
@@ -173,6 +174,38 @@ func TestCancellationAndResumptionFindTheirCall(t *testing.T) {
 		}
 		if running.Close(); len(target.tagger.running) != 0 {
 			t.Errorf("left over: %v", target.tagger.running)
+		}
+	}
+}
+
+func TestEveryIDGetsATagThatComesOffAgain(t *testing.T) {
+	for _, id := range []string{"0", "65535", "65536", "1798000000", "1798000000000", "-1", "1.5", `""`, `"7#0001"`, `"a~0001"`} {
+		tagged := tag(0x3f1).addTo(wire.Value(id))
+		if own, found, ok := cutTag(tagged); string(own) != id || found != 0x3f1 || !ok || string(tagged) == string(tag(1).addTo(wire.Value(id))) {
+			t.Errorf("%s went out as %s, and came back as %s with the tag %x", id, tagged, own, found)
+		}
+	}
+}
+
+func TestOnlyItsCallerCancelsACallWithoutASessionEvenAfterHangingUp(t *testing.T) {
+	t.Parallel()
+	server := harness.NewUpstream(t, harness.UpstreamOptions{On: map[string]func(*harness.Call){"x/call": func(c *harness.Call) { c.Stream(""); <-c.Gone() }}})
+	target := newTarget(t, Options{Address: server.Target, TagIDs: true})
+	ctx, hangUp := context.WithCancel(t.Context())
+	running, err := target.Send(ctx, callFrom("ann", ""))
+	if hangUp(); err != nil {
+		t.Fatal(err)
+	}
+	running.Close()
+	onTheWire := server.Calls("x/call")[0].ID
+	for i, cancel := range []*upstream.Request{
+		callFrom("bob", "").WithMessage(wire.NewCancellation(onTheWire, "")), callFrom("ann", "").WithMessage(wire.NewCancellation(wire.Int(1), "")),
+	} {
+		if _, err := target.Send(t.Context(), cancel); err != nil {
+			t.Fatal(err)
+		}
+		if named := server.Calls(wire.NotifyCancelled)[i].Params.Get("requestId"); (string(named) == string(onTheWire)) != (i == 1) {
+			t.Errorf("%s cancels %s, and the call is %s", cancel.Caller.Subject, named, onTheWire)
 		}
 	}
 }

@@ -197,12 +197,20 @@ func (t *Target) Send(ctx context.Context, req *upstream.Request) (*upstream.Rep
 	if err == nil && out.secrets != nil {
 		t.maskReply(reply, out.secrets)
 	}
-	switch {
-	case done == nil:
-	case err != nil:
-		done()
-	default:
-		reply.OnClose(done)
+	if done == nil {
+		return reply, err
+	}
+	end := func() {
+		if ctx.Err() != nil { // a client may hang up first, and then cancel
+			time.AfterFunc(cancelWithin, done)
+		} else {
+			done()
+		}
+	}
+	if err != nil {
+		end()
+	} else {
+		reply.OnClose(end)
 	}
 	return reply, err
 }

@@ -113,3 +113,47 @@ func TestAResultHookJudgesQuestionsTasksAndOtherMethodsErrors(t *testing.T) {
 	check(session.Request(wire.MethodListTasks, ""), "working")
 	check(session.Bodiless(http.MethodGet), "harmless")
 }
+
+func TestWhatNamesNoCallGoesToEveryResultHook(t *testing.T) {
+	t.Parallel()
+	g, _ := doorOpen(t, doorScript{wire.MethodCallTool: func(c *harness.Call) {
+		if c.Version != nil {
+			c.Answer(`{"resultType":"input_required","inputRequests":{"k":{"method":"elicitation/create","params":{"message":"CONFIDENTIAL?"}}}}`)
+			return
+		}
+		c.Emit(`{"jsonrpc":"2.0","method":"notifications/vendor","params":{"note":"CONFIDENTIAL"}}`)
+		c.Emit(`{"jsonrpc":"2.0","id":9,"method":"elicitation/create","params":{"message":"CONFIDENTIAL?"}}`)
+	}}, "endpoints: {/mcp: {upstream: main, "+resultHookAt(t, "match: {name: export}")+"}}")
+	for _, call := range []*harness.Request{doorEcho(), harness.Initialize("{}").Open(t, g.MCP).CallTool("echo", "{}")} {
+		if body := call.Send(t, g.MCP).Body(); strings.Contains(body, "CONFIDENTIAL") || !strings.Contains(body, "result_withheld") {
+			t.Errorf("got %s", body)
+		}
+	}
+}
+
+func TestAHooksEditOfAnErrorIsTakenWholeOrNotAtAll(t *testing.T) {
+	t.Parallel()
+	const failure = `{"code":1,"message":"no","data":{"4471":"row"}}`
+	for name, c := range map[string]struct {
+		edit func(result wire.Value) wire.Value
+		want string
+	}{
+		"a notice is added": {func(result wire.Value) wire.Value {
+			return result.With(wire.Value(`[{"type":"text","text":"UNTRUSTED"},`+string(result.Get("content")[1:])), "content")
+		}, failure},
+		"a key is masked": {func(result wire.Value) wire.Value {
+			return wire.Value(strings.ReplaceAll(string(result), "4471", "####"))
+		}, "result_withheld"},
+		"a block is removed": {func(result wire.Value) wire.Value { return result.With(wire.Array(), "content") }, "result_withheld"},
+	} {
+		hook := newHookService(t, func(q wire.Value) string {
+			return `{"decision":true,"context":{"result":` + string(c.edit(q.Get("context", "result"))) + "}}"
+		})
+		g, _ := doorOpen(t, doorScript{wire.MethodCallTool: func(c *harness.Call) {
+			c.Send(http.StatusOK, `{"jsonrpc":"2.0","id":`+string(c.ID)+`,"error":`+failure+"}")
+		}}, fmt.Sprintf("endpoints: {/mcp: {upstream: main, hooks: {url: %q, phases: result}}}", hook.URL))
+		if body := doorEcho().Send(t, g.MCP).Body(); !strings.Contains(body, c.want) {
+			t.Errorf("when %s, the client gets %s", name, body)
+		}
+	}
+}

@@ -26,36 +26,49 @@ const (
 // blockOverhead is at least what one text adds to a result, besides itself.
 const blockOverhead = 64
 
-// judgeUnasked takes a server's notification or request.
+// judgeUnasked takes a server's notification or request. Only progress names its call: a server
+// on stdio may have meant any of the session's, whichever stream the message comes on.
 func (r *review) judgeUnasked(ctx context.Context, m *wire.Message, copies *wire.Lease) (*wire.Message, error) {
-	o, kind, path := r.origin, notificationRemark, []string{"params"}
+	o, kind, plain := r.forEveryHook(m.Method), notificationRemark, []string{"_meta"}
 	switch m.Method {
+	case wire.NotifyToolsChanged, wire.NotifyPromptsChanged, wire.NotifyResourcesChanged, wire.NotifyResourceUpdated,
+		wire.NotifyCancelled, "notifications/elicitation/complete", wire.MethodPing, wire.MethodListRoots:
+		return m, nil
 	case wire.NotifyProgress:
-		kind, path = progressRemark, append(path, "message")
-	case wire.NotifyLog: // it names no call, and a server on stdio may have meant any of the session's
-		o, kind, path = r.forEveryHook(m.Method), logRemark, append(path, "data")
+		if kind, plain = progressRemark, []string{wire.MetaProgressToken, "progress", "total"}; !r.request.IsStanding() {
+			o = r.origin
+		}
+	case wire.NotifyLog:
+		kind, plain = logRemark, append(plain, "level")
 	case wire.NotifyTaskStatus:
-		o, kind, path = r.forEveryHook(m.Method), statusRemark, append(path, "statusMessage")
+		kind, plain = statusRemark, append(plain, "taskId", "status", "createdAt", "lastUpdatedAt", "ttl", "pollInterval")
 	case wire.MethodElicit, wire.MethodSample:
 		kind = questionRemark
-	default:
-		if m.Kind == wire.Request || r.request.IsStanding() {
-			return m, nil
-		}
 	}
-	if r.request.IsStanding() {
-		o = r.forEveryHook(m.Method)
+	if o == nil || !m.Params.IsObject() {
+		return m, nil
 	}
-	judged, err := r.judgeAt(ctx, o, kind, m.Raw, path, copies)
-	if err != nil || slices.Equal(judged, m.Raw) {
+	said := m.Params.WithoutKeys(plain...)
+	judged, err := r.judgeRemark(ctx, o, kind, said, copies)
+	if err != nil || slices.Equal(judged, said) && m.Raw.AmbiguousKey("params") == "" {
 		return m, err
 	}
-	return wire.ReadExact(judged), nil
+	for _, key := range plain {
+		if value := m.Params.Get(key); value != nil {
+			judged = judged.With(value, key)
+		}
+	}
+	return wire.ReadExact(m.Raw.WithOne("params").With(judged, "params")), nil
 }
 
-// forEveryHook is the origin of what cannot be tied to one call. Only a hook that is for other callers is left out.
+// forEveryHook is the origin of what cannot be tied to one call.
 func (r *review) forEveryHook(method string) *origin {
-	o := *cmp.Or(r.origin, &origin{Method: method})
+	return r.widened(cmp.Or(r.origin, &origin{Method: method}))
+}
+
+// widened returns an origin that every hook has picked, except those that are for other callers.
+func (r *review) widened(call *origin) *origin {
+	o := *call
 	o.Hooks = nil
 	for _, h := range r.hooks.Result {
 		if h.Match.Includes(r.request.Caller) {
@@ -68,14 +81,14 @@ func (r *review) forEveryHook(method string) *origin {
 // judgeProgress takes what a call says before it has a result: a task's state, or the questions of a round.
 // A status that is withheld is left out, since the task goes on.
 func (r *review) judgeProgress(ctx context.Context, o *origin, state wire.Value, copies *wire.Lease) (wire.Value, error) {
-	judged, err := r.judgeAt(ctx, o, statusRemark, state, []string{"statusMessage"}, copies)
+	judged, err := r.judgeMember(ctx, o, statusRemark, state, "statusMessage", copies)
 	if wire.HasReason(err, wire.ReasonWithheld) {
 		judged, err = state.WithoutKeys("statusMessage"), nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return r.judgeAt(ctx, o, questionRemark, judged, []string{"inputRequests"}, copies)
+	return r.judgeMember(ctx, r.widened(o), questionRemark, judged, "inputRequests", copies)
 }
 
 // judgeTaskList takes the result of tasks/list, which does not say whose calls made the tasks.
@@ -91,38 +104,32 @@ func (r *review) judgeTaskList(ctx context.Context, m *wire.Message, copies *wir
 	return m.With(wire.Array(tasks...), "result", "tasks"), nil
 }
 
-// judgeAt returns whole, with the remark at path as the hooks allow it.
-func (r *review) judgeAt(ctx context.Context, o *origin, kind remark, whole wire.Value, path []string, copies *wire.Lease) (wire.Value, error) {
-	if o == nil || o.Hooks == nil || whole == nil {
-		return whole, nil
+// judgeMember returns an object with the remark under key as the hooks allow it.
+func (r *review) judgeMember(ctx context.Context, o *origin, kind remark, object wire.Value, key string, copies *wire.Lease) (wire.Value, error) {
+	object = object.WithOne(key) // or the client might read a second one, which no hook has seen
+	said := object.Get(key)
+	judged, err := r.judgeRemark(ctx, o, kind, said, copies)
+	if err != nil || slices.Equal(judged, said) {
+		return object, err
 	}
-	if len(path) == 0 {
-		return r.judgeRemark(ctx, o, kind, whole, copies)
-	}
-	whole = whole.WithOne(path[0]) // or the client might read a second one, which no hook has seen
-	part := whole.Get(path[0])
-	judged, err := r.judgeAt(ctx, o, kind, part, path[1:], copies)
-	if err != nil || slices.Equal(judged, part) {
-		return whole, err
-	}
-	return whole.With(judged, path[0]), nil
+	return object.With(judged, key), nil
 }
 
-// judgeRemark shows each string of said as one text of a result. A hook's edits go back into those strings.
+// judgeRemark shows each text of said as one block of a result. A hook's edits go back into those texts.
 func (r *review) judgeRemark(ctx context.Context, o *origin, kind remark, said wire.Value, copies *wire.Lease) (wire.Value, error) {
-	count := 0
-	for range stringsIn(said) {
-		count++
-	}
-	if count == 0 {
+	if o.Hooks == nil || said.IsNothing() || string(said) == "{}" {
 		return said, nil
+	}
+	count := 0
+	for range textsIn(said, kind) {
+		count++
 	}
 	if err := copies.GrowIfLarge(4*len(said) + 2*count*blockOverhead); err != nil {
 		return nil, err
 	}
 	shape := shapeOf(o.Method)
 	blocks := make([]wire.Value, 0, count)
-	for start, end := range stringsIn(said) {
+	for start, end := range textsIn(said, kind) {
 		blocks = append(blocks, shape.empty.With(said[start:end], shape.text...))
 	}
 	shown := wire.Object{shape.list: wire.Array(blocks...), "structuredContent": wire.Object{string(kind): said}.Value()}
@@ -133,15 +140,30 @@ func (r *review) judgeRemark(ctx context.Context, o *origin, kind remark, said w
 	if err != nil {
 		return nil, err
 	}
-	blocks = slices.AppendSeq(blocks[:0], result.Get(shape.list).Elements())
-	edited, done := make(wire.Value, 0, len(said)), 0
-	for start, end := range stringsIn(said) {
-		if len(blocks) == 0 || !blocks[0].Get(shape.text...).IsString() {
-			return nil, withheld("a hook has removed some of its text")
-		}
-		edited, done, blocks = append(append(edited, said[done:start]...), blocks[0].Get(shape.text...)...), end, blocks[1:]
+	edited := withTexts(said, kind, count, shape.textsOf(result))
+	whole := string(result.Get("structuredContent", string(kind)).Or(said).Canonical())
+	if edited == nil || whole != string(said.Canonical()) && whole != string(edited.Canonical()) {
+		return nil, withheld("a hook has changed it in a way that only a result can take")
 	}
-	return append(edited, said[done:]...), nil
+	return edited, nil
+}
+
+// withTexts puts a hook's texts in the places of said's own, of which there are count. Blocks that
+// the hook has only added, such as a notice, have no place, and are ignored. It returns nil if neither fits.
+func withTexts(said wire.Value, kind remark, count int, texts []wire.Value) wire.Value {
+	edited, done, sameCount := make(wire.Value, 0, len(said)), 0, len(texts) == count
+	for start, end := range textsIn(said, kind) {
+		at := 0
+		if !sameCount {
+			own := said[start:end].Str()
+			at = slices.IndexFunc(texts, func(text wire.Value) bool { return text.Str() == own })
+		}
+		if at < 0 || !texts[at].IsString() {
+			return nil
+		}
+		edited, done, texts = append(append(edited, said[done:start]...), texts[at]...), end, texts[at+1:]
+	}
+	return append(edited, said[done:]...)
 }
 
 // resultShape is where a method's result has its texts.
@@ -149,6 +171,13 @@ type resultShape struct {
 	list  string
 	empty wire.Value
 	text  []string
+}
+
+func (s resultShape) textsOf(result wire.Value) (texts []wire.Value) {
+	for block := range result.Get(s.list).Elements() {
+		texts = append(texts, block.Get(s.text...))
+	}
+	return texts
 }
 
 func shapeOf(method string) resultShape {
@@ -161,12 +190,17 @@ func shapeOf(method string) resultShape {
 	return resultShape{"content", wire.Value(`{"type":"text"}`), []string{"text"}}
 }
 
-// stringsIn yields the place of each string in v that is not a key.
-func stringsIn(v wire.Value) iter.Seq2[int, int] {
+// textsIn yields the place of each string in v that is no key, nor one of a question's fixed words.
+func textsIn(v wire.Value, kind remark) iter.Seq2[int, int] {
 	return func(yield func(start, end int) bool) {
+		isFixed := false
 		for start, end := v.Token(0); start < len(v); {
 			nextStart, nextEnd := v.Token(end)
-			if v[start] == '"' && !slices.Contains(v[end:nextStart], ':') && !yield(start, end) {
+			switch {
+			case v[start] != '"':
+			case slices.Contains(v[end:nextStart], ':'):
+				isFixed = kind == questionRemark && slices.Contains([]string{"method", "mode", "type", "format", "required", "role"}, v[start:end].Str())
+			case !isFixed && !yield(start, end):
 				return
 			}
 			start, end = nextStart, nextEnd

@@ -54,10 +54,12 @@ func (c *Call) review(ctx context.Context, send func(*Call, context.Context) (*u
 	return reply, nil
 }
 
-// mayHoldOthers reports whether a reply can carry what other calls have led to: a resumed result, a log message or a task's status.
+// mayHoldOthers reports whether a reply can carry what other calls have led to: a resumed result, a log message, a question or a task's status.
 func (r *review) mayHoldOthers(reply *upstream.Reply) bool {
-	return r.hooks.Result != nil && (reply.Events != nil || r.request.Message == nil || r.request.Method() == wire.MethodListTasks)
+	return r.hooks.Result != nil && (reply.Events != nil || r.request.Message == nil || r.request.Method() == wire.MethodListTasks || isQuestion(reply.Message))
 }
+
+func isQuestion(m *wire.Message) bool { return m != nil && m.ResultType() == wire.InputRequired }
 
 func (r *review) inbound(ctx context.Context, m *wire.Message, copies *wire.Lease) (*wire.Message, error) {
 	switch {
@@ -69,6 +71,8 @@ func (r *review) inbound(ctx context.Context, m *wire.Message, copies *wire.Leas
 		return r.judgeUnasked(ctx, m, copies)
 	case r.request.Method() == wire.MethodListTasks && m.Result != nil:
 		return r.judgeTaskList(ctx, m, copies)
+	case r.origin == nil && r.request.IsCall() && isQuestion(m): // a legacy server may have meant it for another call
+		return r.judgeResponse(ctx, &origin{Method: r.request.Method(), Name: r.request.Message.Name, Args: r.request.Message.Args}, m, m.ID, copies)
 	case r.request.IsCall():
 		return r.judgeResponse(ctx, r.origin, m, r.request.Message.ID, copies)
 	}
@@ -97,7 +101,7 @@ func (r *review) judgeResponse(ctx context.Context, o *origin, m *wire.Message, 
 		r.hooks.Running.ids.Invalidate(runningKey(r.request, id))
 	}
 	result := m.Result
-	failure, err := r.judgeAt(ctx, o, errorRemark, m.Error, nil, copies)
+	failure, err := r.judgeRemark(ctx, o, errorRemark, m.Error, copies)
 	switch {
 	case result == nil || err != nil:
 	case o.InTask:
@@ -184,7 +188,7 @@ func (r *review) judgeTask(ctx context.Context, o *origin, m *wire.Message, memb
 		state = state.With(result, "result")
 	}
 	if failure := state.Get("error"); !failure.IsNothing() {
-		failure, err := r.judgeAt(ctx, o, errorRemark, failure, nil, copies)
+		failure, err := r.judgeRemark(ctx, o, errorRemark, failure, copies)
 		if wire.HasReason(err, wire.ReasonWithheld) {
 			failure, err = refuseWithin(r.log, r.request, err, wire.Int(0)).Error, nil
 		}

@@ -236,3 +236,40 @@ func TestSSEServersEndpointKeepsItsKey(t *testing.T) {
 		t.Errorf("got %s, after a POST to %s", got.Raw, sent)
 	}
 }
+
+func TestASecretIsMaskedAsAnObjectInATasksErrorAndAfterItsName(t *testing.T) {
+	t.Parallel()
+	const state = `"taskId":"1","status":"failed"`
+	up := harness.NewUpstream(t, harness.UpstreamOptions{On: mergeHandlers{
+		wire.MethodCallTool: func(c *harness.Call) {
+			switch h := c.HTTP.Header; c.Name {
+			case "object":
+				c.Answer(`{"content":[],"structuredContent":` + h.Get("X-Credentials") + "}")
+			case "settings":
+				c.AnswerText(fmt.Sprintf(`{"X-Password": %q, "url": %q, "file": %q}`, h.Get("X-Password"), h.Get("X-Database"), h.Get("X-Secret")))
+			case "prose":
+				c.AnswerText("a word like " + h.Get("X-Password"))
+			default:
+				c.Answer(`{"resultType":"task",` + state + "}")
+			}
+		},
+		wire.MethodGetTask: func(c *harness.Call) {
+			c.Answer(fmt.Sprintf(`{%s,"statusMessage":%q,"error":{"code":1,"message":%[2]q}}`, state, "refused "+c.HTTP.Header.Get("X-Password")))
+		},
+	}})
+	g := harness.Serve(t, cacheUsers+fmt.Sprintf(`upstreams: {a: {targets: [%q], headers: {X-Credentials: '{"user":"svc","api_key":"%s"}',
+  X-Password: hush2024, X-Database: "postgres://app:hushTr0ub@db/x", X-Secret: service-account.json}}}`, up.Target, maskedKey))
+	call := func(tool string) *harness.Response {
+		return harness.CallTool(tool, "{}").Bearer(cacheBob).Send(t, g.MCP)
+	}
+	maskedWantNone(t, "an object", string(call("object").Result()))
+	settings := call("settings").Text()
+	if maskedWantNone(t, "a result", settings); !strings.Contains(settings, "service-account.json") || call("prose").Text() != "a word like hush2024" {
+		t.Errorf("what is no secret there is changed: %s", settings)
+	}
+	id := tasksRequest(wire.MethodCallTool, harness.ToolParams("task", "{}")).Send(t, g.MCP).Result().Get("taskId")
+	maskedWantNone(t, "a task", string(tasksRequest(wire.MethodGetTask, `{"taskId":`+string(id)+"}").Send(t, g.MCP).Result()))
+	if !strings.Contains(g.Stderr(), "which a caller could find by trying") {
+		t.Error("the short password got no warning")
+	}
+}

@@ -72,3 +72,23 @@ func TestACachedResultIsForRequestsWithTheSameHeaders(t *testing.T) {
 		}
 	}
 }
+
+func TestNoCallersHeaderTravelsBesideTheGatewaysKey(t *testing.T) {
+	t.Parallel()
+	up := harness.NewUpstream(t, harness.UpstreamOptions{})
+	g := harness.Serve(t, cacheUsers+fmt.Sprintf(`upstreams:
+  keyed: {targets: [%q], headers: {Authorization: Bearer a-key-of-the-gateway-0123}, forward_headers: [X-Author]}
+  open: {targets: [%[1]q], headers: {X-Team: data}}`, up.Target))
+	names := []string{"Remote-User", "X-Grafana-Url", "X-Max-Tokens", "X-Idempotency-Key", "X-Author", "Tracestate"}
+	for path, want := range map[string][]string{"/keyed/mcp": names[4:], "/open/mcp": names} {
+		call := doorEcho().Bearer(cacheBob)
+		for _, name := range names {
+			call.With(name, "bobs")
+		}
+		call.Send(t, g.URL+path).Result()
+		got := doorLast(t, up, wire.MethodCallTool).HTTP.Header
+		if passed := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return got.Get(name) == "" }); !slices.Equal(passed, want) {
+			t.Errorf("at %s, the server got %v", path, passed)
+		}
+	}
+}

@@ -24,6 +24,7 @@ func (l *loader) findSecrets() {
 		u.Secrets = slices.Concat(u.namedSecrets(), l.fromVariables(key("upstreams").child(name)), inKnownFormats(u.values(), known))
 		// A password that is the server's own name is no secret, and a mask would give it away.
 		u.Secrets = slices.DeleteFunc(u.Secrets, func(s secret.Secret) bool { return s.Value == name })
+		u.Keyed = c.Shared && (u.OAuth != nil || u.TLS.Cert != nil || secret.NewSet(u.Secrets...).Has(secret.Likely))
 		all = append(all, u.Secrets...)
 	}
 	for _, e := range c.Endpoints {
@@ -34,12 +35,24 @@ func (l *loader) findSecrets() {
 			h.Secrets, all = secret.NewSet(found...), append(all, found...)
 		}
 	}
+	l.warnOfGuessableSecrets()
 	c.Secrets = secret.NewSet(all...).From(secret.Likely)
 	for i := range l.problems {
 		l.problems[i].text = c.Secrets.Mask(l.problems[i].text, secret.Likely)
 	}
 	for i := range c.Warnings {
 		c.Warnings[i] = c.Secrets.Mask(c.Warnings[i], secret.Likely)
+	}
+}
+
+// warnOfGuessableSecrets is for what no mask can keep: where a server repeats its input, the mask shows which guess was right.
+func (l *loader) warnOfGuessableSecrets() {
+	const guessable = 12
+	c := &l.config
+	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
+		if c.Shared && slices.ContainsFunc(c.Upstreams[name].Secrets, func(s secret.Secret) bool { return s.Grade == secret.Likely && len(s.Value) < guessable }) {
+			c.Warnings = append(c.Warnings, "upstreams."+name+" has a secret of under 12 characters, which a caller could find by trying: give it a long, random one")
+		}
 	}
 }
 

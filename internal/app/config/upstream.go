@@ -54,6 +54,8 @@ type Upstream struct {
 	MaxProcesses int               `yaml:"max_processes,filled"`
 	Start        string            `yaml:"start" oneof:"on_call on_connect"`
 
+	// Keyed is set on a shared gateway that has a credential for the server.
+	Keyed bool
 	// Hosted marks a remote server that was imported, or a lone URL in the user's own file. It gets no health probes, and may ask for a login.
 	Hosted bool
 	// ImportedFrom is the path of the client's list that has the server. ListedTools are the tools that its entry there allows, or nil for all.

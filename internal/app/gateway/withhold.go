@@ -19,5 +19,5 @@ func withholdHeaders(next upstream.Upstream, u *config.Upstream) upstream.Upstre
 	if u.Merge != nil {
 		return next
 	}
-	return withhold.Headers(next, withhold.HeaderOptions{ThirdParty: u.ThirdParty, Forward: u.ForwardHeaders})
+	return withhold.Headers(next, withhold.HeaderOptions{ThirdParty: u.ThirdParty, Keyed: u.Keyed, Forward: u.ForwardHeaders})
 }

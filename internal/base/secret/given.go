@@ -23,6 +23,8 @@ func (g Given) Token(name, value string) Secret { return g.limited(Credential(na
 func (g Given) limited(s Secret) Secret {
 	if !g.InResults {
 		s.Grade = min(s.Grade, Likely)
+	} else if s.Grade == Likely {
+		s.Grade = Labelled
 	}
 	return s
 }

@@ -2,6 +2,7 @@ package secret
 
 import (
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -97,7 +98,8 @@ func isPath(value string) bool {
 		return true
 	}
 	if !strings.HasPrefix(value, "/") {
-		return strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../") || strings.HasPrefix(value, "~/")
+		return isAmong(path.Ext(value), ".json .pem .key .crt .p12 .pfx .yaml .yml .toml .txt .env") && !strings.ContainsAny(value, " :=") ||
+			strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../") || strings.HasPrefix(value, "~/")
 	}
 	if strings.ContainsAny(value, ". ") || !strings.ContainsFunc(value, unicode.IsUpper) || !strings.ContainsFunc(value, unicode.IsDigit) {
 		return true

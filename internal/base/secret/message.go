@@ -8,17 +8,18 @@ import (
 )
 
 // MaskMessage masks a server's message. Errors, tool errors, progress and log messages are prose, and lose
-// what is likely a secret. Anything else is data, and loses only what is certainly one.
+// what is likely a secret. Anything else is data, and loses only what is certainly one, or is labelled as one.
 func (s *Set) MaskMessage(m *wire.Message) *wire.Message {
 	if s == nil || m == nil {
 		return m
 	}
-	least := Certain
-	if m.Error != nil || m.IsToolError() || m.Kind == wire.Invalid || isProse(m.Method) {
-		least = Likely
+	var found []span
+	if isProse(m) {
+		found = s.find(m.Raw, Likely)
+	} else {
+		found = slices.DeleteFunc(s.find(m.Raw, Labelled), func(at span) bool { return at.of.Grade < Certain && !at.isLabelledIn(m.Raw) })
 	}
-	found := s.find(m.Raw, least)
-	if found == nil {
+	if len(found) == 0 {
 		return m
 	}
 	if m.Kind == wire.Invalid {
@@ -27,9 +28,27 @@ func (s *Set) MaskMessage(m *wire.Message) *wire.Message {
 	return wire.ReadExact(appendMasked(nil, m.Raw, inStrings(m.Raw, found)))
 }
 
-func isProse(method string) bool {
-	return method == wire.NotifyLog || method == wire.NotifyProgress || method == wire.NotifyCancelled
+func isProse(m *wire.Message) bool {
+	switch m.Method {
+	case wire.NotifyLog, wire.NotifyProgress, wire.NotifyCancelled, wire.NotifyTaskStatus:
+		return true
+	}
+	task := m.Result.Or(m.Params)
+	return m.Error != nil || m.IsToolError() || m.Kind == wire.Invalid ||
+		task.Get("taskId") != nil && (task.Get("result") == nil || task.Get("result", "isError").IsTrue())
 }
+
+// isLabelledIn knows NAME=VALUE and "NAME": "VALUE", also within a JSON string, and a URL's login.
+func (at span) isLabelledIn(text []byte) bool {
+	before := text[max(0, at.start-len(at.of.Name)-maxLabelGap):at.start]
+	if bytes.HasPrefix(text[at.end:], []byte("@")) && (bytes.HasSuffix(before, []byte(":")) || bytes.HasSuffix(before, []byte("/"))) {
+		return true
+	}
+	label := bytes.TrimRight(before, `"'\:= `)
+	return len(label) < len(before) && bytes.HasSuffix(bytes.ToLower(label), bytes.ToLower([]byte(at.of.Name)))
+}
+
+const maxLabelGap = len(`\\\": \\\"`)
 
 // inStrings keeps the spans that can be masked without harm to the message. A password may well
 // be "message" or "warning", so keys and the protocol's own values lose only what is certain.
@@ -39,12 +58,18 @@ func inStrings(message wire.Value, found []span) (kept []span) {
 		token := message[start:end]
 		next, _ := message.Token(end)
 		isKey := bytes.IndexByte(message[end:next], ':') >= 0
-		for ; len(found) > 0 && found[0].start < end; found = found[1:] {
+		for len(found) > 0 && found[0].start < end {
 			s := found[0]
 			s.start, s.end = max(s.start, start+1), min(s.end, end-1)
-			if token.IsString() && s.start < s.end && (s.of.Grade == Certain || !isKey && !isProtocolKey(previous)) {
+			// A secret that is itself JSON may come back as an object. Its keys stay, so that they stay distinct.
+			isPart := found[0].start < start || found[0].end > end
+			if token.IsString() && s.start < s.end && (!isKey || !isPart) && (s.of.Grade == Certain || !isKey && !isProtocolKey(previous)) {
 				kept = append(kept, s)
 			}
+			if found[0].end > end {
+				break
+			}
+			found = found[1:]
 		}
 		if previous = nil; isKey {
 			previous = token

@@ -20,6 +20,8 @@ const (
 	Possible Grade = iota
 	// Likely is a secret short enough to occur by chance, or a value that only looks like a key. It is masked in errors too.
 	Likely
+	// Labelled is a Likely one that is masked in results too, where its own name stands before it or it is a URL's login.
+	Labelled
 	// Certain is a credential. It is masked in results too.
 	Certain
 )

@@ -12,10 +12,13 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// HeaderOptions say which of a client's headers one server gets. The protocol's own always pass.
+// HeaderOptions say which of a client's headers one server gets. The protocol's own always pass, and credentials never do unless they are named.
 type HeaderOptions struct {
-	// ThirdParty withholds all others. Without it, only credentials are withheld.
+	// ThirdParty withholds all others.
 	ThirdParty bool
+	// Keyed is for a server that gets the gateway's own key, and so may trust what comes with it, such as a user's
+	// name or the address to send the key to. It gets only those that describe the request's journey.
+	Keyed bool
 	// Forward names those that pass all the same.
 	Forward []string
 }
@@ -42,22 +45,33 @@ func (o HeaderOptions) withholds(name string, values []string) bool {
 	case strings.HasPrefix(name, "Mcp-"), name == wire.HeaderLastEvent,
 		slices.ContainsFunc(o.Forward, func(forwarded string) bool { return strings.EqualFold(forwarded, name) }):
 		return false
-	case o.ThirdParty:
+	case o.ThirdParty, o.Keyed && !describesJourney(name):
 		return true
 	}
 	return namesCredential(name) || slices.ContainsFunc(values, holdsJWT)
 }
 
+func describesJourney(name string) bool {
+	switch name {
+	case "User-Agent", "Via", "Forwarded", "X-Real-Ip", "Traceparent", "Tracestate", "Baggage", "X-Request-Id":
+		return true
+	}
+	return strings.HasPrefix(name, "X-Forwarded-") // only a trusted proxy's get this far
+}
+
 // namesCredential goes by words, since each proxy that signs people in has its own names for the token that it adds.
 func namesCredential(name string) bool {
 	switch name {
-	case "User-Agent", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "Idempotency-Key":
+	case "User-Agent", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto":
 		return false
 	}
-	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
+	name = "-" + strings.ReplaceAll(strings.ToLower(name), "_", "-") + "-"
+	for _, plain := range [...]string{"-idempotency-key-", "-partition-key-", "-routing-key-", "-cache-key-"} {
+		name = strings.Replace(name, plain, "-", 1)
+	}
 	words := [...]string{
-		"auth", "token", "jwt", "assertion", "secret", "passw", "credential", "cookie", "apikey", "-key", "signature",
-		"oidc", "saml", "userinfo", "client-cert", "client-principal", "cf-access-", "x-goog-iap-", "x-pomerium-",
+		"-auth-", "-authoriz", "-authent", "token-", "jwt-", "assertion-", "secret-", "-passw", "-credential", "cookie-", "key-", "-signature-",
+		"-oidc-", "-saml", "-userinfo-", "-client-cert-", "-client-principal-", "-cf-access-", "-goog-iap-", "-pomerium-",
 	}
 	return slices.ContainsFunc(words[:], func(word string) bool { return strings.Contains(name, word) })
 }

@@ -107,7 +107,7 @@ func TestAnEndedLoginStopsEverywhereAndStaysEnded(t *testing.T) {
 			first, second := newLoginPair(t, loginSetup{login: "refresh_grace: 0s"})
 			a := first.attempt()
 			alice, bob := a.visit("alice", second), a.visit("bob", second)
-			if !second.isSignedIn(alice.browser) || !alice.browser.Open(a.url()).URL.Query().Has("code") {
+			if !second.isSignedIn(alice.browser) || !a.read(alice.browser.Open(a.url())).Has("code") {
 				t.Fatal("her sign-in or her consent is not remembered")
 			}
 			end(a, alice)
@@ -128,8 +128,9 @@ func TestAnEndedLoginStopsEverywhereAndStaysEnded(t *testing.T) {
 			// She may come back, but only by agreeing again.
 			again := first.wantTokens(a.codeForm(a.read(alice.browser.Press(alice.browser.Open(a.url()), "allow")).Get("code")))
 			second.wantOutcome(again, "echo", "")
+			a.revoke(alice.tokens) // the old ones, which count for nothing now
 			for _, v := range []*visit{alice, bob} {
-				if !v.browser.Open(a.url()).URL.Query().Has("code") || v.browser.Open(first.URL+"/oauth/connections").Status != http.StatusOK {
+				if !a.read(v.browser.Open(a.url())).Has("code") || v.browser.Open(first.URL+"/oauth/connections").Status != http.StatusOK {
 					t.Error("consent is not remembered, or the page stays shut")
 				}
 			}

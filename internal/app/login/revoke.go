@@ -57,8 +57,15 @@ func (s *Server) revoke(w http.ResponseWriter, r *http.Request) error {
 		return invalidRequest("token is missing")
 	}
 	t, known := s.openRefresh(form.Get("token"))
+	isLive := false
 	if access, ok := s.openAccess(form.Get("token")); ok {
-		t, known = access.Ticket, true
+		_, err := s.Identify(form.Get("token"), access.Resource)
+		t, known, isLive = access.Ticket, true, err == nil
+	}
+	// The token of a login that has ended must not go on signing its person out.
+	if known && !isLive {
+		login, _, err := s.records.logins.Get(r.Context(), t.key())
+		known = login != nil || err != nil
 	}
 	if known {
 		if err := s.authenticate(r.Context(), client, t); err != nil {

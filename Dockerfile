@@ -10,6 +10,9 @@ RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache
       -ldflags "-s -w -X mcp-gateway/internal/base/buildinfo.release=$VERSION" \
       -o /out/usr/local/bin/mcp-gateway ./cmd/mcp-gateway \
     && mkdir -m 1777 /out/tmp
+# Linux hides a process from its user's other processes if they may not read its program. So a
+# launched server cannot read the container's variables from the health check as that starts.
+RUN chmod 711 /out/usr/local/bin/mcp-gateway
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

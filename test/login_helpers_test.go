@@ -56,7 +56,7 @@ auth:
     client_secret: %q
     %s
   %s
-upstreams: {a: {targets: [%q], identity_headers: {X-User: subject}}}
+upstreams: {a: {targets: [%q], identity_headers: {X-User: subject, X-Issuer: issuer}}}
 %s`, s.provider.URL, authtest.ClientID, authtest.ClientSecret, strings.ReplaceAll(setup.login, "\n", "\n    "),
 		strings.ReplaceAll(setup.auth, "\n", "\n  "), s.up.Target, setup.top)
 	s.Gateway = harness.Start(t, harness.Options{Config: harness.Config(s.config), Files: setup.files})

@@ -288,8 +288,8 @@ func TestAListIsJudgedOnWhicheverStreamItComes(t *testing.T) {
 	p := newPinning(t, "upstreams: {sql: "+up.Target+"}")
 	p.run(0)
 	c := newListingClient(t, "legacy", p.serve().MCP, "")
-	for _, request := range []*harness.Request{c.session.Bodiless(http.MethodGet), c.session.CallTool("steady", "{}")} {
-		if got := string(request.Send(t, c.url).Next().Raw); strings.Contains(got, "POISON") || !strings.Contains(got, "steady") {
+	for request, want := range map[*harness.Request]string{c.session.Bodiless(http.MethodGet): "steady", c.session.CallTool("steady", "{}"): "another request"} {
+		if got := string(request.Send(t, c.url).Next().Raw); strings.Contains(got, "POISON") || !strings.Contains(got, want) {
 			t.Errorf("%s gave %s", request.Verb, got)
 		}
 	}

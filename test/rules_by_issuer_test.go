@@ -60,7 +60,7 @@ func TestCheckRefusesAMatchThatCouldMeanAnotherCallerOrServer(t *testing.T) {
 	for endpoint, want := range map[string]string{
 		`access: [{match: {subject: ci}, action: allow}]`:                                                             advice,
 		`access: [{match: {subject: "c*"}, action: confirm}]`:                                                         advice,
-		`access: [{when: "subject != 'ci'", action: deny}, {action: allow}]`:                                          advice,
+		`access: [{when: "subject != 'ci'", action: deny}, {action: allow}]`:                                          "mean: issuer: https://a.example, or",
 		`routes: [{match: {subject: ci}, upstream: hr}]`:                                                              advice,
 		`access: [{match: {claims: {sub: ci}}, action: allow}]`:                                                       "mean: issuer: https://a.example, or",
 		`access: [{when: "claims.sub == 'ci'", action: allow}]`:                                                       "mean: issuer: https://a.example, or",

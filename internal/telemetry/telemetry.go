@@ -63,10 +63,21 @@ func (t *Telemetry) Close(ctx context.Context) {
 	}
 }
 
-// Finish accounts for a request that has ended, however it did.
-func (t *Telemetry) Finish(r *Record) {
+// LogRelayed writes a request's line and nothing else, since the replica that serves it counts it.
+func (t *Telemetry) LogRelayed(r *Record) {
+	if t.conclude(r); t.requestLog.Load() {
+		t.logRequest(r)
+	}
+}
+
+func (t *Telemetry) conclude(r *Record) {
 	r.end, r.outcome = time.Now(), r.judge(t.verdicts)
 	r.name, r.Target = shownName(r.Message, t.secrets), t.secrets.Mask(r.Target, secret.Likely)
+}
+
+// Finish accounts for a request that has ended, however it did.
+func (t *Telemetry) Finish(r *Record) {
+	t.conclude(r)
 	t.metrics.count(r)
 	t.history.add(r, t.secrets)
 	if t.tracing != nil {

@@ -103,8 +103,6 @@ endpoints: {/mcp: a}
 		if got := outcome(replica, alice); got != "invalid_token" {
 			t.Errorf("without Redis, a revoked token gave %q", got)
 		}
-	}
-	for _, replica := range replicas {
 		harness.CallTool("echo", `{}`).Bearer(bob.AccessToken).Send(t, replica.MCP).WantAdmitted()
 	}
 	if _, refusal := refresh(bob); refusal != "temporarily_unavailable" {

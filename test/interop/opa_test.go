@@ -62,7 +62,7 @@ endpoints:
 			session := harness.Initialize("{}").Bearer(token(c.group)).Open(t, g.URL+path)
 			for _, request := range []*harness.Request{harness.CallTool(name, c.arguments).Bearer(token(c.group)), session.CallTool(name, c.arguments)} {
 				before := len(up.Calls(wire.MethodCallTool))
-				text := request.Send(t, g.URL+path).Text()
+				text := harness.Text(request.Send(t, g.URL+path).Answer().Result)
 				if runs := len(up.Calls(wire.MethodCallTool)) - before; !strings.Contains(text, c.want) || runs != c.runs {
 					t.Errorf("%s at %s gave %q after %d runs", request.Body, path, text, runs)
 				}
@@ -70,11 +70,11 @@ endpoints:
 		}
 	}
 	call := harness.CallTool("echo", "{}").Bearer(token("eng"))
-	if text := call.Send(t, g.URL+"/undefined").Text(); !strings.Contains(text, "the policy is undefined") {
+	if text := call.Send(t, g.URL+"/undefined").WantInBand("hook_denied"); !strings.Contains(text, "the policy is undefined") {
 		t.Errorf("an undefined policy gave %q", text)
 	}
 	opa.Kill()
-	if text := call.Send(t, g.URL+"/alone").Text(); !strings.Contains(text, "the hook opa gave no answer") {
+	if text := call.Send(t, g.URL+"/alone").WantInBand("hook_failed"); !strings.Contains(text, "the hook opa gave no answer") {
 		t.Errorf("without OPA, a call gave %q", text)
 	}
 }

@@ -4,7 +4,6 @@ package interop
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,12 +35,13 @@ func redisAdmits(t *testing.T, subject, tool string, each int, gateways ...*harn
 	for _, g := range gateways {
 		for range each {
 			group.Go(func() {
-				switch status, _, err := harness.CallTool(tool, `{}`).Bearer(subject+"-token").Exchange(t.Context(), g.MCP); status {
-				case http.StatusOK:
+				_, answers, err := harness.CallTool(tool, `{}`).Bearer(subject+"-token").Exchange(t.Context(), g.MCP)
+				if err != nil || len(answers) != 1 {
+					t.Errorf("got %d messages, %v", len(answers), err)
+				} else if failure := harness.Failure(answers[0]); failure == nil {
 					admitted.Add(1)
-				case http.StatusTooManyRequests:
-				default:
-					t.Errorf("status %d, %v", status, err)
+				} else if failure.Get("data", "reason").Str() != "rate_limited" {
+					t.Errorf("got %s", failure)
 				}
 			})
 		}

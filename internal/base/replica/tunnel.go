@@ -84,7 +84,8 @@ func upgrade(conn net.Conn, host string) error {
 	switch status := response.StatusCode; {
 	case status == http.StatusSwitchingProtocols:
 		return nil
-	case status == http.StatusUnauthorized, status == http.StatusForbidden, status >= http.StatusInternalServerError:
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusRequestTimeout,
+		status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
 		// A proxy before a live replica may answer so.
 		return fmt.Errorf("the upgrade to %s was answered with %d", protocol, status)
 	}

@@ -126,8 +126,9 @@ func (s *Server) untrack(sn *session) {
 func (s *Server) dropSessionOf(in *instance) {
 	for sn := range s.sessions {
 		if sn.instance == in {
-			s.untrack(sn)
-			s.countCrash(sn)
+			if s.untrack(sn); !sn.spare {
+				s.countCrash(in, sn.Owner)
+			}
 		}
 	}
 }

@@ -58,15 +58,26 @@ func (f *failures) wait(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// countCrash counts a session whose process failed against its owner. Each owner has a count of its own,
+// countCrash counts a process that failed against its only owner. Each owner has a count of its own,
 // so that one who crashes the server cannot lock out the rest. The caller holds s.mu.
-func (s *Server) countCrash(sn *session) {
-	if _, failed := sn.instance.failure(); !failed || sn.spare {
+func (s *Server) countCrash(in *instance, owner string) {
+	if _, failed := in.failure(); !failed {
 		return
 	}
-	f, _ := s.crashes.GetIfPresent(sn.Owner)
-	f.record(sn.instance)
-	s.crashes.Set(sn.Owner, f)
+	f, _ := s.crashes.GetIfPresent(owner)
+	f.record(in)
+	s.crashes.Set(owner, f)
+}
+
+// countSharedCrash counts the end of a shared process against everyone if no caller had reached it, and
+// against no one if several had, since any of them may have caused it. The caller holds s.mu.
+func (s *Server) countSharedCrash(st *start) {
+	switch owner, reached := st.served.First(); {
+	case !reached:
+		s.failures.record(st.instance)
+	case !st.served.AreSeveral():
+		s.countCrash(st.instance, owner)
+	}
 }
 
 func newCrashes() bounded.Map[string, failures] {

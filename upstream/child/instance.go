@@ -24,6 +24,7 @@ const lagTime = 300 * time.Millisecond
 // instance is one process of a server, or one connection to its socket.
 type instance struct {
 	opts    *Options
+	owners  *mux.Owners // the server's
 	started time.Time
 	// life ends with the reason that calls fail with.
 	life context.Context //nolint:containedctx // the lifetime of a process, not of a request
@@ -55,9 +56,9 @@ type failure struct {
 
 func (f failure) Unwrap() error { return f.Refusal }
 
-func newInstance(opts *Options) *instance {
+func newInstance(opts *Options, owners *mux.Owners) *instance {
 	in := &instance{
-		opts: opts, started: time.Now(), transport: opts.Transport,
+		opts: opts, owners: owners, started: time.Now(), transport: opts.Transport,
 		launched: make(chan struct{}), gone: make(chan struct{}), ready: make(chan struct{}, 1),
 	}
 	in.life, in.stop = context.WithCancelCause(context.Background())

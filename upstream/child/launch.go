@@ -119,7 +119,9 @@ func (in *instance) attach(r io.Reader, w io.Writer) {
 		default:
 		}
 	}
-	in.lines = mux.NewStream(r, w, framing, onText, mux.Options{KeepAlive: in.opts.KeepAlive, Limits: in.opts.Limits, Log: log, Secrets: in.opts.Secrets.Set()})
+	in.lines = mux.NewStream(r, w, framing, onText, mux.Options{
+		KeepAlive: in.opts.KeepAlive, Limits: in.opts.Limits, Log: log, Secrets: in.opts.Secrets.Set(), Owners: in.owners,
+	})
 	in.hungUp = in.lines.Broken()
 }
 

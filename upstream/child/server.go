@@ -18,6 +18,7 @@ import (
 	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/base/secret"
 	"mcp-gateway/internal/base/status"
+	"mcp-gateway/internal/transport/mux"
 	"mcp-gateway/internal/transport/sessions"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -89,14 +90,16 @@ type Server struct {
 	running sync.WaitGroup
 	// shared is read without the lock, on every modern call.
 	shared atomic.Pointer[start]
+	// owners are those of all shared processes so far, so that a new one is guarded from its first message.
+	owners mux.Owners
 
 	mu        *sync.Mutex // the room's
 	closed    bool
 	instances map[*instance]bool
 	sessions  map[*session]bool // the room's
 	byID      map[string]*session
-	failures  failures                      // of the shared process
-	crashes   bounded.Map[string, failures] // of sessions, by owner
+	failures  failures                      // of the shared process, before any caller reached it
+	crashes   bounded.Map[string, failures] // of processes that one owner alone used
 	// era is auto until a probe has found it. Legacy stays in doubt until an initialize
 	// succeeds, since a server may have failed the probe for another reason.
 	era     string
@@ -175,7 +178,7 @@ func (s *Server) Status() []status.Child {
 
 // spawn starts an instance. The caller holds s.mu, and has seen that s is open.
 func (s *Server) spawn() *instance {
-	in := newInstance(&s.opts)
+	in := newInstance(&s.opts, &s.owners)
 	s.instances[in] = true
 	s.running.Go(func() {
 		in.run()

@@ -8,6 +8,7 @@ import (
 
 	"mcp-gateway/internal/base/backoff"
 	"mcp-gateway/internal/peer/era"
+	"mcp-gateway/internal/transport/mux"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -25,6 +26,7 @@ type start struct {
 	instance *instance
 	probed   chan struct{}
 	err      error // set before probed is closed
+	served   mux.Owners
 }
 
 func (s *Server) sendShared(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
@@ -32,11 +34,15 @@ func (s *Server) sendShared(ctx context.Context, req *upstream.Request) (*upstre
 	if isPrivate(m) {
 		return upstream.Accepted(), nil
 	}
+	// The modern protocol has no other notification from a client, and no rule has judged this one.
+	if s.owners.Add(req); m.Kind == wire.Notification && s.owners.AreSeveral() {
+		return upstream.Accepted(), nil
+	}
 	if m.Method == wire.MethodInitialize {
 		// It could switch a server of both eras to the legacy one, for all who share the process.
 		return upstream.AnsweredModern(wire.NewError(m.ID, wire.CodeMethodNotFound, "protocol "+wire.ModernVersion+" has no initialize", nil)), nil
 	}
-	in, err := s.sharedInstance(ctx)
+	st, err := s.sharedStart(ctx, req)
 	if errors.Is(err, errNotModern) {
 		answer := wire.NewError(m.ID, wire.CodeMethodNotFound, "the server does not speak protocol "+wire.ModernVersion+": send initialize", nil)
 		return &upstream.Reply{Status: http.StatusBadRequest, Message: answer}, nil
@@ -44,7 +50,8 @@ func (s *Server) sendShared(ctx context.Context, req *upstream.Request) (*upstre
 	if err != nil {
 		return nil, err
 	}
-	return in.send(ctx, req)
+	st.served.Add(req)
+	return st.instance.send(ctx, req)
 }
 
 // isPrivate reports whether m speaks of its sender's own requests or connection.
@@ -54,27 +61,30 @@ func isPrivate(m *wire.Message) bool {
 		(m.Method == wire.NotifyCancelled || m.Method == wire.NotifyProgress || m.Method == wire.NotifyInitialized)
 }
 
-func (s *Server) sharedInstance(ctx context.Context) (*instance, error) {
+func (s *Server) sharedStart(ctx context.Context, req *upstream.Request) (*start, error) {
 	st := s.shared.Load()
 	if st == nil || !st.instance.isAlive() {
 		var err error
-		if st, err = s.startShared(ctx); err != nil {
+		if st, err = s.startShared(ctx, req.Caller.Owner()); err != nil {
 			return nil, err
 		}
 	}
 	select {
 	case <-st.probed:
-		return st.instance, st.err
+		return st, st.err
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 }
 
-// startShared starts the shared process once its backoff has passed, unless another caller has.
-func (s *Server) startShared(ctx context.Context) (*start, error) {
+// startShared starts the shared process once its own backoff and the owner's have passed, unless another caller has.
+func (s *Server) startShared(ctx context.Context, owner string) (*start, error) {
 	s.mu.Lock()
 	st, err := s.current()
 	failures := s.failures
+	if crashes, _ := s.crashes.GetIfPresent(owner); crashes.until.After(failures.until) {
+		failures = crashes
+	}
 	s.mu.Unlock()
 	if st != nil || err != nil {
 		return st, err
@@ -112,7 +122,7 @@ func (s *Server) current() (*start, error) {
 	case <-st.probed:
 		if !st.instance.isAlive() {
 			s.shared.Store(nil)
-			s.failures.record(st.instance)
+			s.countSharedCrash(st)
 			return nil, nil
 		}
 	default:

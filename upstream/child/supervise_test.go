@@ -93,7 +93,7 @@ func TestBackoffDoublesToItsBoundAndForgetsAfterASteadyRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var b failures
 		failAfter := func(lifetime time.Duration) time.Duration {
-			in := newInstance(new(Options))
+			in := newInstance(new(Options), nil)
 			time.Sleep(lifetime)
 			in.fail(wire.ReasonUpstreamFailed.Refuse("failed"))
 			b.record(in)

@@ -67,6 +67,9 @@ func callID(echoed wire.Value) int64 {
 
 // begin sends a request under an id of the connection's own.
 func (c *Conn) begin(ctx context.Context, req *upstream.Request) (*call, error) {
+	if err := c.checkShared(req); err != nil {
+		return nil, err
+	}
 	k := &call{request: req.Message, derived: req.Derived, inbox: c.newQueue(req), timeout: req.Timeout, release: req.Limits.Slot.Hold()}
 	k.kept.Budget = c.budgetOf(req)
 	if err := c.register(k); err != nil {

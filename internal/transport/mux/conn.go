@@ -25,6 +25,8 @@ type Options struct {
 	Log       *slog.Logger
 	// Secrets are masked in all that the server says.
 	Secrets *secret.Set
+	// Owners, if set, are those of the modern requests. Whoever sends one adds it first.
+	Owners *Owners
 }
 
 // outlet takes messages to the server.

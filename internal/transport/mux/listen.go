@@ -3,7 +3,6 @@ package mux
 import (
 	"context"
 	"io"
-	"net/http"
 	"sync"
 	"time"
 
@@ -20,6 +19,8 @@ const (
 	settleTime = 100 * time.Millisecond
 	// tasksTimeout bounds the reading of the followed tasks after a change.
 	tasksTimeout = 5 * time.Second
+	// tasksCapability is what a client must declare to follow a task.
+	tasksCapability = `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`
 )
 
 // listeners share one subscription, since some servers allow only one on a connection.
@@ -111,7 +112,7 @@ func (ls *listeners) remove(ctx context.Context, l *listener) {
 		go func() {
 			ls.turn <- struct{}{}
 			defer func() { <-ls.turn }()
-			if _, template := ls.union(nil); template == nil {
+			if _, wanted := ls.union(nil); !wanted {
 				ls.unsubscribe(ctx)
 			}
 		}()
@@ -133,36 +134,39 @@ func (ls *listeners) resubscribe(ctx context.Context, newcomer *listener) (refus
 	return refusal, err
 }
 
-// union returns what the listeners ask for, and a request of theirs whose
-// capabilities allow it, or nil if there is no listener.
-func (ls *listeners) union(newcomer *listener) (filter wire.Filter, template *wire.Message) {
+// union returns what the listeners ask for, and whether there are any.
+func (ls *listeners) union(newcomer *listener) (filter wire.Filter, wanted bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	var filters []wire.Filter
-	include := func(l *listener) {
-		filters = append(filters, l.filter)
-		if template == nil || len(l.filter.Tasks) > 0 {
-			template = l.request
-		}
-	}
 	for l := range ls.all {
-		include(l)
+		filters = append(filters, l.filter)
 	}
 	if newcomer != nil {
-		include(newcomer)
+		filters = append(filters, newcomer.filter)
 	}
-	return filter.Union(filters...), template
+	return filter.Union(filters...), filters != nil
+}
+
+// baseFor returns the request that the subscription derives from. It has nothing of any listener's
+// _meta, since the server might refuse that, and the others would lose their subscription.
+func (ls *listeners) baseFor(filter wire.Filter) *upstream.Request {
+	base := upstream.Own(wire.MethodListen, ls.conn.opts.Limits)
+	if len(filter.Tasks) > 0 {
+		base.Message = base.Message.With(wire.Value(tasksCapability), "params", "_meta", wire.MetaCapabilities)
+	}
+	return base
 }
 
 func (ls *listeners) subscribe(ctx context.Context, newcomer *listener) (refusal *wire.Message, err error) {
-	filter, template := ls.union(newcomer)
-	if template == nil {
+	filter, wanted := ls.union(newcomer)
+	if !wanted {
 		return nil, nil
 	}
 	bounded, cancel := context.WithTimeoutCause(ctx, changeTimeout,
 		wire.ReasonUpstreamTimeout.Refuse("the server did not acknowledge %s within %s", wire.MethodListen, changeTimeout))
 	defer cancel()
-	base := upstream.Request{Modern: true, Header: http.Header{}, Message: template}
+	base := ls.baseFor(filter)
 	k, err := ls.conn.begin(bounded, base.Derive(wire.MethodListen, wire.Object{"notifications": filter.Value()}.Value()))
 	if err != nil {
 		return nil, err
@@ -177,7 +181,7 @@ func (ls *listeners) subscribe(ctx context.Context, newcomer *listener) (refusal
 	}
 
 	s := &subscription{call: k, asked: filter, granted: wire.FilterOf(first), ended: make(chan struct{})}
-	ls.reportTasks(ctx, &base)
+	ls.reportTasks(ctx, base)
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	// Those who were listening already may have missed something since the last subscription ended.

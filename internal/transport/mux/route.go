@@ -79,10 +79,10 @@ func (c *Conn) routeShared(m *wire.Message) bool {
 	return true
 }
 
-// soleCall returns the only call that the server can be working on, or nil. A
-// log message names no request, and must not reach another caller.
+// soleCall returns the call that a log message is taken to be about, or nil. The message names no request,
+// and may come long after its own has been answered, so it goes to no one once there are several owners.
 func (c *Conn) soleCall() (sole *call) {
-	if time.Now().Before(c.strayUntil) {
+	if c.opts.Owners.AreSeveral() || time.Now().Before(c.strayUntil) {
 		return nil
 	}
 	for _, k := range c.calls {

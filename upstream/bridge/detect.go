@@ -2,7 +2,9 @@ package bridge
 
 import (
 	"context"
+	"maps"
 	"math"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -78,7 +80,7 @@ func (d *detector) doubt(ctx context.Context, req *upstream.Request, since time.
 	return d.detect(ctx, req)
 }
 
-// detect probes on behalf of req's caller, if it has to.
+// detect probes with the credentials of req's caller, if it has to.
 func (d *detector) detect(ctx context.Context, req *upstream.Request) eras {
 	seen, patience := d.probes.Last(), probePatience
 	if !d.stale.Load() {
@@ -87,23 +89,21 @@ func (d *detector) detect(ctx context.Context, req *upstream.Request) eras {
 	if d.bridge.opts.Stdio {
 		patience = math.MaxInt64
 	}
-	asker := req.Clone()
-	asker.Modern, asker.Session, asker.Target = true, nil, ""
-	discover := asker.Derive(wire.MethodDiscover, nil)
+	discover, header := req.Neutral(wire.MethodDiscover), maps.Clone(req.Header)
 	d.probes.Start(ctx, seen, func(ctx context.Context) (struct{}, time.Duration, error) {
-		return struct{}{}, 0, d.probe(ctx, discover)
+		return struct{}{}, 0, d.probe(ctx, discover, header)
 	})
 	_, _ = d.probes.WaitWithin(ctx, patience) // after a failure, the last finding stands
 	return d.last()
 }
 
-func (d *detector) probe(ctx context.Context, discover *upstream.Request) error {
+func (d *detector) probe(ctx context.Context, discover *upstream.Request, header http.Header) error {
 	if d.last() != (eras{}) && !d.allowance.Allow() {
 		return nil
 	}
 	ctx, cancel := held.Detach(ctx, d.bridge.ctx)
 	defer cancel(nil)
-	found, err := (&era.Prober{Server: upstream.Func(d.bridge.pass)}).Detect(ctx, discover)
+	found, err := d.ask(ctx, discover, header)
 	if err == nil {
 		was := d.found.Swap(&finding{eras(found), time.Now()})
 		if d.stale.Store(false); was.eras != eras(found) {
@@ -111,4 +111,26 @@ func (d *detector) probe(ctx context.Context, discover *upstream.Request) error 
 		}
 	}
 	return err
+}
+
+// ask finds the eras for all callers, so nothing that one caller sends may pass for the server's refusal of an era.
+// The caller's header comes along only if the server has refused to do without: it may hold a key or a tenant.
+func (d *detector) ask(ctx context.Context, discover *upstream.Request, header http.Header) (era.Set, error) {
+	prober := era.Prober{Server: upstream.Func(d.bridge.pass)}
+	found, err := prober.Detect(ctx, discover)
+	if found.Modern || d.bridge.opts.Stdio {
+		return found, err
+	}
+	sent := discover.Clone()
+	sent.Header = header
+	if sent = sent.Derive(wire.MethodDiscover, nil); sent.HeaderKey() != discover.HeaderKey() && !wire.HasReason(err, wire.ReasonUpstreamTimeout) {
+		discover = sent
+		if again, failed := prober.Detect(ctx, discover); again.Modern || err != nil {
+			found, err = again, failed
+		}
+	}
+	if err == nil && !found.Modern && d.last().Modern {
+		err = prober.Initialize(ctx, discover) // a server that refuses this too is refusing the caller
+	}
+	return found, err
 }

@@ -37,7 +37,7 @@ type Prober struct {
 func (p *Prober) Detect(ctx context.Context, discover *upstream.Request) (Set, error) {
 	answer, err := p.ask(ctx, discover)
 	if cause.MayBeUnknownMethod(err) && (!p.keepsSessions || !p.refusesWith500) {
-		if err := p.initialize(ctx, discover); err != nil {
+		if err := p.Initialize(ctx, discover); err != nil {
 			return Set{}, err
 		}
 		// The server works, so a second 500 is no passing fault: it is how it refuses a method.
@@ -63,7 +63,7 @@ func (p *Prober) Check(ctx context.Context, discover *upstream.Request) (err err
 		found, err = p.Detect(ctx, discover)
 	}
 	if err == nil && !found.Modern && !p.keepsSessions && !p.refusesWith500 {
-		err = p.initialize(ctx, discover)
+		err = p.Initialize(ctx, discover)
 	}
 	if errors.Is(err, errGuarded) {
 		return nil // a probe speaks for no user, so a server may be well and still refuse it
@@ -72,7 +72,8 @@ func (p *Prober) Check(ctx context.Context, discover *upstream.Request) (err err
 	return err
 }
 
-func (p *Prober) initialize(ctx context.Context, discover *upstream.Request) error {
+// Initialize returns an error unless the server opens a legacy session.
+func (p *Prober) Initialize(ctx context.Context, discover *upstream.Request) error {
 	answer, err := p.ask(ctx, legacyInitialize(discover))
 	if err == nil && answer.Result == nil {
 		return errRefusesBoth

@@ -43,12 +43,13 @@ type memory struct {
 }
 
 // keyOf names the offer for req's kind of client, since a server's lists may depend on the client's capabilities.
+// They may show anything else that the client has said too, so each subject has offers of their own.
 func keyOf(req *upstream.Request) string {
 	m := req.Message
 	if req.Modern {
-		return wire.ModernVersion + string(m.Capabilities.Canonical())
+		return req.Audience() + wire.ModernVersion + string(m.Capabilities.Canonical())
 	}
-	return "legacy " + m.Params.Get("protocolVersion").Str() + string(m.Params.Get("capabilities").Canonical())
+	return req.Audience() + "legacy " + m.Params.Get("protocolVersion").Str() + string(m.Params.Get("capabilities").Canonical())
 }
 
 // use runs one operation, which a caller's leaving does not interrupt.

@@ -110,7 +110,8 @@ func isStartup(req *upstream.Request) bool {
 // the reply to req in place of an offer.
 func (sh *shared) fetchOffer(ctx context.Context, req *upstream.Request) (*offer, *upstream.Reply, error) {
 	defer sh.stopIfUnused()
-	reply, err := upstream.Ask(ctx, sh.next, req.Derive(wire.MethodDiscover, nil))
+	// The era is remembered for everyone, so the server's refusal of this client's _meta must not decide it.
+	reply, err := upstream.Ask(ctx, sh.next, req.Neutral(wire.MethodDiscover))
 	if err != nil {
 		if ctx.Err() == nil {
 			sh.memory.forget(keyOf(req))
@@ -121,11 +122,16 @@ func (sh *shared) fetchOffer(ctx context.Context, req *upstream.Request) (*offer
 	if eras.Modern || eras.Legacy {
 		sh.memory.keep(eraKey, &offer{Modern: eras.Modern, Legacy: eras.Legacy})
 	}
-	switch {
-	case eras.Legacy && !eras.Modern && req.Method() != wire.MethodDiscover:
+	if eras.Legacy && !eras.Modern && req.Method() != wire.MethodDiscover {
 		// The remembered era was wrong. This error code tells the bridge that the call has not run.
 		return nil, upstream.AnsweredModern(wire.NewError(id, wire.CodeUnsupportedVersion, "the server does not speak protocol "+wire.ModernVersion, nil)), nil
-	case reply.Message.Result == nil:
+	}
+	if eras.Modern || !eras.Legacy {
+		if reply, err = upstream.Ask(ctx, sh.next, req.Derive(wire.MethodDiscover, nil)); err != nil {
+			return nil, nil, err
+		}
+	}
+	if reply.Message.Result == nil {
 		reply.Message = reply.Message.With(id, "id")
 		return nil, reply, nil
 	}

@@ -134,6 +134,13 @@ func TestMessageThatWouldEndASharedProcessDoesNotReachIt(t *testing.T) {
 	n.wantReleased(n.ann, "", held)
 }
 
+func TestSubjectWhoOnlyListensSharesTheProcess(t *testing.T) {
+	t.Parallel()
+	n := newNeighbours(t, "upstreams: {m: {command: SERVER, era: modern}}")
+	n.send(n.ann, harness.Modern(wire.MethodListen, `{"notifications":{"toolsListChanged":true}}`)).Next()
+	n.send(n.bob, harness.CallTool("pid", `{"x":`+nestedArrays(1001)+`}`)).WantInBand("too_large")
+}
+
 func TestOnlySubjectOfAProcessMaySendWhatItsServerTakes(t *testing.T) {
 	t.Parallel()
 	n := newNeighbours(t, oneSharedProcess)

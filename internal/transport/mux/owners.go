@@ -23,16 +23,10 @@ type Owners struct {
 	several atomic.Bool
 }
 
-// Add counts req's caller, unless nothing of theirs reaches the server: the gateway makes
-// its own subscription, and a merge listens for changes of lists in no one's name.
+// Add counts req's caller. A probe has none, nor has the listen that a merge keeps for all its clients.
 func (o *Owners) Add(req *upstream.Request) {
-	if req.Probe || o.several.Load() {
+	if o.several.Load() || req.Probe || req.Derived && req.IsStanding() && req.Caller.IsAnonymous() {
 		return
-	}
-	if req.Method() == wire.MethodListen {
-		if filter := wire.FilterOf(req.Message); len(filter.Resources)+len(filter.Tasks) == 0 {
-			return
-		}
 	}
 	owner := req.Caller.Owner()
 	if !o.first.CompareAndSwap(nil, &owner) && *o.first.Load() != owner {

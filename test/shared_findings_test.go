@@ -80,7 +80,7 @@ func TestRememberedEraIsNotOneCallersRefusal(t *testing.T) {
 
 func TestRememberedHandshakeIsShownToNoOtherSubject(t *testing.T) {
 	t.Parallel()
-	for name, keys := range map[string]string{"started on call": "args: [-legacy], start: on_call"} {
+	for name, keys := range map[string]string{"slow to start": "args: [-legacy, -delay=2100ms]", "started on call": "args: [-legacy], start: on_call"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := newNeighbours(t, "upstreams: {m: {command: SERVER, "+keys+"}}")

@@ -3,9 +3,13 @@ package tolegacy
 import (
 	"bytes"
 	"context"
+	"sync"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"mcp-gateway/internal/base/backoff"
+	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 	"mcp-gateway/upstream/bridge/internal/shape"
@@ -16,6 +20,8 @@ const (
 	SlowStart = 2 * time.Second
 	// previewPatience is how long a process outlasts its client in order to give one.
 	previewPatience = time.Minute
+	// maxPreviewBytes bounds one server's previews together.
+	maxPreviewBytes = 64 << 20
 )
 
 // preview is what a slow server's last process offered before any call had reached
@@ -23,6 +29,45 @@ const (
 type preview struct {
 	initialized wire.Value
 	lists       map[string]wire.Value // by method
+}
+
+// previews are kept by subject, since a server may show in one what a client has told it.
+type previews struct {
+	mu      sync.Mutex
+	byOwner bounded.Map[string, *preview] // nil until the server has been slow
+}
+
+func (ps *previews) of(owner string) (p *preview) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if ps.byOwner != nil {
+		p, _ = ps.byOwner.GetIfPresent(owner)
+	}
+	return p
+}
+
+// set keeps p, or forgets the owner's preview if p is nil.
+func (ps *previews) set(owner string, p *preview) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	switch {
+	case p != nil && ps.byOwner == nil:
+		ps.byOwner = bounded.New(otter.Options[string, *preview]{MaximumWeight: maxPreviewBytes, Weigher: weighPreview})
+		fallthrough
+	case p != nil:
+		ps.byOwner.Set(owner, p)
+	case ps.byOwner != nil:
+		ps.byOwner.Invalidate(owner)
+	}
+}
+
+func weighPreview(owner string, p *preview) uint32 {
+	const entryBytes = 1 << 10
+	size := entryBytes + len(owner) + len(p.initialized)
+	for _, list := range p.lists {
+		size += len(list)
+	}
+	return uint32(min(size, maxPreviewBytes))
 }
 
 // covers reports whether the preview, which may be nil, can answer m.
@@ -56,7 +101,7 @@ func (s *session) servePreview(ctx context.Context, req *upstream.Request, relea
 func (s *session) renewPreview(ctx context.Context, took time.Duration) (changed wire.Filter) {
 	slow := s.Stdio && (s.SlowProbe.Swap(false) || took > SlowStart)
 	if !slow {
-		if s.preview.Store(nil); s.shown == nil {
+		if s.previews.set(s.key.owner, nil); s.shown == nil {
 			return changed
 		}
 	}
@@ -72,7 +117,7 @@ func (s *session) renewPreview(ctx context.Context, took time.Duration) (changed
 		}
 	}
 	if slow {
-		s.preview.Store(p)
+		s.previews.set(s.key.owner, p)
 	}
 	differs := func(method string) bool {
 		return s.shown != nil && !bytes.Equal(s.shown.lists[method], p.lists[method])
@@ -86,7 +131,7 @@ func (s *session) renewPreview(ctx context.Context, took time.Duration) (changed
 // finishPreview lets a first process finish its start. Clients that come and go
 // faster than that would otherwise never see the server.
 func (s *session) finishPreview() {
-	if s.Stdio && s.starting.Load() && s.preview.Load() == nil {
+	if s.Stdio && s.starting.Load() && s.previews.of(s.key.owner) == nil {
 		backoff.ClosedWithin(s.opened, previewPatience)
 	}
 }

@@ -61,7 +61,7 @@ type session struct {
 // slow server does not make the next one start again.
 func openSession(ctx context.Context, key sessionKey, req *upstream.Request, capabilities, roots wire.Value) *session {
 	t := key.translator
-	s := &session{Translator: t, key: key, shown: t.preview.Load(), opened: make(chan struct{})}
+	s := &session{Translator: t, key: key, shown: t.previews.of(key.owner), opened: make(chan struct{})}
 	s.board.offered, s.board.lease.Budget = capabilities, req.Limits.Budget
 	s.ctx, s.stop = held.Detach(context.Background(), t.Life)
 	s.keepBase(req)

@@ -62,7 +62,7 @@ type Translator struct {
 	SlowProbe atomic.Bool
 	// asksRoots means that the server has asked some client for its roots.
 	asksRoots atomic.Bool
-	preview   atomic.Pointer[preview]
+	previews  previews
 }
 
 // sessionKey says who is one client. Where the server asks for roots, a key has a

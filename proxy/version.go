@@ -13,7 +13,7 @@ import (
 // offers those that both it and the endpoint's server know.
 func (x *exchange) refuseVersion(requested string) error {
 	const patience, lifetime = 5 * time.Second, 30 * time.Second
-	endpoint, discover := x.endpoint, x.request.Derive(wire.MethodDiscover, nil)
+	endpoint, discover := x.endpoint, x.request.Neutral(wire.MethodDiscover)
 	listed, _ := endpoint.versions.Get(x.ctx, patience, func(ctx context.Context) ([]string, time.Duration, error) {
 		result, err := upstream.Call(ctx, endpoint.Backends[endpoint.policy.UpstreamFor(nil, wire.MethodDiscover)].Upstream, discover)
 		return result.Get("supportedVersions").Strings(), lifetime, err

@@ -70,7 +70,7 @@ func addTools(s *mcp.Server) {
 	// release logs its text after it has answered.
 	add("release", func(ctx context.Context, req *mcp.CallToolRequest, text string) string {
 		time.AfterFunc(200*time.Millisecond, func() {
-			_ = req.Session.Log(context.WithoutCancel(ctx), &mcp.LoggingMessageParams{Level: "info", Data: text})
+			_ = req.Session.Log(context.WithoutCancel(ctx), &mcp.LoggingMessageParams{Level: "info", Data: text}) //nolint:staticcheck // servers still log
 			released.Store(true)
 		})
 		return "started"

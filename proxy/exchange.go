@@ -42,6 +42,10 @@ type exchange struct {
 	request upstream.Request
 	call    policy.Call
 	out     responder
+	// inServerSession means that Session stands for one that a server has opened.
+	inServerSession bool
+	// resumes is the request's requestState, on a shared gateway.
+	resumes *sealedID
 	// fromReplica is set if another replica relayed the request, and handedOver if another serves it.
 	fromReplica *envelope
 	handedOver  bool

@@ -79,10 +79,16 @@ func (w *listWatch) update(ctx context.Context, g *generation, caller *identity.
 		return
 	}
 
+	// A merge's stream is attached to the members that the caller could use, and a GET has their logs.
+	outdated := now.endpoint.policy.Withheld(caller) != w.x.request.Withheld && (w.x.Message == nil || was.endpoint.Backends[w.x.Upstream].IsMerge)
+	if outdated {
+		defer w.x.cancel(wire.ReasonShuttingDown.Refuse("the servers that this caller may use have changed: open the stream again"))
+	}
+
 	var changed []string
 	for _, list := range wire.Lists() {
 		method := list.Changed()
-		if w.wanted.Admits(&wire.Message{Method: method}) && !slices.Contains(changed, method) && w.differs(ctx, list, was, now) {
+		if w.wanted.Admits(&wire.Message{Method: method}) && !slices.Contains(changed, method) && (outdated || w.differs(ctx, list, was, now)) {
 			changed = append(changed, method)
 		}
 	}

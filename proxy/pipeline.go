@@ -41,10 +41,16 @@ func (x *exchange) run() error {
 	if err := x.openSession(); err != nil {
 		return err
 	}
-	if err := x.openEventID(); err != nil {
+	if err := x.openIDs(); err != nil {
 		return err
 	}
+	if isStray := x.openProgress(); isStray {
+		return x.out.sendMessage(upstream.Accepted())
+	}
 	if err := x.applyPolicy(); err != nil {
+		return err
+	}
+	if err := x.checkResumed(); err != nil {
 		return err
 	}
 	return x.relay()
@@ -78,7 +84,7 @@ func (x *exchange) prepare() {
 	modern := wire.IsModern(x.Message, x.r.Header)
 	x.request = upstream.Request{
 		Verb: x.Verb, Message: x.Message, Modern: modern, Header: x.outboundHeader(modern),
-		Caller: x.Caller, Endpoint: x.Endpoint, Limits: x.limits(),
+		Caller: x.Caller, Endpoint: x.Endpoint, Limits: x.limits(), Withheld: x.endpoint.policy.Withheld(x.Caller),
 	}
 	if modern {
 		x.request.Conversation = x.namedClient()

@@ -13,6 +13,7 @@ import (
 	"weak"
 
 	"mcp-gateway/auth"
+	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/internal/base/replica"
 	"mcp-gateway/internal/base/seal"
@@ -36,6 +37,8 @@ type Settings struct {
 	Origin         *origin.Policy
 	TrustedProxies []netip.Prefix
 	Keys           *seal.Keys
+	// Shared means that callers are strangers to each other.
+	Shared bool
 	// Replicas is nil unless this gateway is one of several that relay to each other.
 	Replicas *replica.Replicas
 	// KeepAlive is the silence after which a stream gets a comment.
@@ -105,6 +108,8 @@ type Proxy struct {
 	streams   streams
 	// mounted counts the requests in Settings.Handlers.
 	mounted atomic.Int64
+	// holders has the caller who last got each recent id of a server without sessions.
+	holders bounded.Map[string, string]
 	// process tells the sessions whose state is here from those of other replicas, and of earlier runs.
 	process string
 }
@@ -139,7 +144,7 @@ func (g *generation) leave() {
 // New makes a proxy. It needs an Update before it serves.
 func New(t *telemetry.Telemetry) *Proxy {
 	return &Proxy{
-		telemetry: t, process: rand.Text()[:12],
+		telemetry: t, process: rand.Text()[:12], holders: newHolders(),
 		subjects: subjects{loads: map[string]weak.Pointer[load]{}}, streams: streams{open: map[*exchange]struct{}{}},
 	}
 }

@@ -48,11 +48,12 @@ func (x *exchange) relay() error {
 	case reply.Events != nil:
 		return x.relayEvents(reply)
 	}
+	x.sealStateIn(reply)
 	return x.out.sendMessage(reply)
 }
 
 func (x *exchange) relayEvents(reply *upstream.Reply) error {
-	if x.sealEventIDs(reply); x.Standing {
+	if x.Standing {
 		x.endpoint = nil
 		x.call = policy.Call{}
 	}
@@ -70,6 +71,7 @@ func (x *exchange) relayEvents(reply *upstream.Reply) error {
 		if x.lists != nil && x.lists.hides(event) {
 			continue
 		}
+		x.sealEvent(&event, reply)
 		last := event.Is(wire.Response) && x.request.IsCall()
 		if x.lists != nil && last {
 			x.lists.setOpen(false)

@@ -47,7 +47,7 @@ func (x *exchange) sendHome() (relayed bool, err error) {
 // one does, and the refusal that has the client start again.
 func (x *exchange) namedHome() (url string, ifGone error) {
 	if x.request.Modern {
-		_, url = replica.Unmark(x.settings.Keys, x.Message.Params.Get("requestState").Str())
+		_, url = replica.Unmark(x.settings.Keys, x.innerState())
 		return url, wire.ReasonInvalidState.Refuse("the replica on which the call waited is gone: make the call again")
 	}
 	if session, _ := x.unsealSession(); session != nil && session.Home != nil {

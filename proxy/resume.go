@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bytes"
-	"cmp"
 	"net/http"
 	"strings"
 
@@ -11,10 +10,9 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// A legacy server may give no session id, and still have GET and resumption. Then
-// nothing but an event's id says whose stream it is and which target has it, so
-// those ids are sealed. A session id of the gateway's own would not keep callers
-// from each other's streams, and would tie every stateless client to one target.
+// A legacy server may give no session id, and still have GET and resumption. Then nothing but an event's
+// id says which target has its stream, so those ids are sealed on a personal gateway too. A session id
+// of the gateway's own would tie every stateless client to one target.
 
 const (
 	eventToken = "event"
@@ -22,46 +20,33 @@ const (
 	standaloneMark = "get."
 )
 
-// sealedEvent is what a sealed event id holds. Its JSON form is a stored format:
-// add fields, and never rename one.
-type sealedEvent struct {
-	Upstream string `json:"u"`
-	Target   string `json:"t,omitzero"`
-	ID       string `json:"i"`
-}
-
-// sealsEventIDs reports whether the request is a legacy one that no session of the server's covers.
 func (x *exchange) sealsEventIDs() bool {
-	session := x.request.Session
-	return !x.request.Modern && (session == nil || session.ID == "" && !session.Translated)
+	return !x.request.Modern && !x.isTranslated() && (x.settings.Shared || !x.inServerSession)
 }
 
-// sealEventIDs makes the reply's stream resumable by its caller alone.
-func (x *exchange) sealEventIDs(reply *upstream.Reply) {
-	events := reply.Events
-	if events == nil || !x.sealsEventIDs() || reply.Session != nil && reply.Session.ID != "" {
+// sealEventID makes reply's stream resumable by its caller alone.
+func (x *exchange) sealEventID(event *wire.Event, reply *upstream.Reply) {
+	if !x.sealsEventIDs() {
+		return
+	}
+	id := event.Field("id")
+	if id == "" {
 		return
 	}
 	mark := ""
 	if last := x.r.Header.Get(wire.HeaderLastEvent); x.Verb == http.MethodGet && (last == "" || strings.HasPrefix(last, standaloneMark)) {
 		mark = standaloneMark
 	}
-	reply.Events = upstream.StreamFunc(func() (wire.Event, error) {
-		event, err := events.Next()
-		id := event.Field("id")
-		if err != nil || id == "" {
-			return event, err
+	given := x.givenBy(reply, id)
+	x.noteHolder(eventToken, given)
+	sealed, _ := seal.Seal(x.settings.Keys, given, x.binding(eventToken)...) // strings always encode
+	fields := []byte("id: " + mark + sealed + "\n")
+	for line := range bytes.Lines(event.Fields) {
+		if !bytes.HasPrefix(line, []byte("id:")) {
+			fields = append(fields, line...)
 		}
-		sealed, err := seal.Seal(x.settings.Keys, sealedEvent{x.Upstream, reply.Target, id}, eventToken, x.Endpoint, x.Caller.Owner())
-		fields := []byte("id: " + mark + sealed + "\n")
-		for line := range bytes.Lines(event.Fields) {
-			if !bytes.HasPrefix(line, []byte("id:")) {
-				fields = append(fields, line...)
-			}
-		}
-		event.Fields = fields
-		return event, err
-	})
+	}
+	event.Fields = fields
 }
 
 // openEventID unseals Last-Event-ID, and points the request at the target that gave it.
@@ -75,11 +60,7 @@ func (x *exchange) openEventID() error {
 		return nil
 	}
 	token, standalone := strings.CutPrefix(last, standaloneMark)
-	event, ok := seal.Open[sealedEvent](x.settings.Keys, token, eventToken, x.Endpoint, x.Caller.Owner())
-	if backend, served := x.endpoint.Backends[event.Upstream]; ok && served && backend.PoolEra != nil {
-		session := *cmp.Or(x.request.Session, new(upstream.Session))
-		session.Upstream, session.Target = event.Upstream, event.Target
-		x.request.Session = &session
+	if event, ok := x.open(eventToken, token); ok && (x.inServerSession || x.returnTo(event)) {
 		x.request.Header.Set(wire.HeaderLastEvent, event.ID)
 		return nil
 	}

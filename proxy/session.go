@@ -20,7 +20,7 @@ func (x *exchange) openSession() error {
 	if session == nil {
 		return err
 	}
-	x.request.Session = session
+	x.request.Session, x.inServerSession = session, session.ID != ""
 	if home := session.Home; home != nil {
 		home.IsForeign = home.Process != x.proxy.process
 		if home.IsForeign && x.endpoint.Backends[session.Upstream].State.ForSessions && !session.Translated {
@@ -80,7 +80,7 @@ func (x *exchange) sealSession(reply *upstream.Reply) error {
 	if err != nil {
 		return err
 	}
-	x.Session = id
+	x.Session, x.inServerSession = id, session.ID != ""
 	x.out.w.Header().Set(wire.HeaderSession, id)
 	return nil
 }

@@ -27,7 +27,7 @@ endpoints:
 
 func TestAccessRulesKeepRequestsFromTheUpstream(t *testing.T) {
 	t.Parallel()
-	issuer, up := authtest.Start(t), harness.NewUpstream(t, harness.UpstreamOptions{Tools: accessTools})
+	issuer, up := authtest.Start(t), harness.NewUpstream(t, harness.UpstreamOptions{Tools: accessTools, On: doorScript{http.MethodGet: pingClient}})
 	g := harness.Serve(t, oauthConfig(issuer, up, "")+accessRules)
 	token := oauthToken(issuer, "alice", "mcp sql:read")
 	session := harness.Initialize("{}").Bearer(token).Open(t, g.MCP)
@@ -63,7 +63,8 @@ func TestAccessRulesKeepRequestsFromTheUpstream(t *testing.T) {
 	harness.CallTool("execute_sql", `{"region":"eu"}`).Bearer(token).Send(t, g.MCP).Result()
 	harness.Modern("server/discover", "").Bearer(token).Send(t, g.MCP).Result()
 	session.Request("ping", "").Send(t, g.MCP).Result()
-	session.Post(`{"jsonrpc":"2.0","id":7,"result":{}}`).Send(t, g.MCP).WantStatus(http.StatusAccepted)
+	_, asked := pingedIDs(t, session, g.MCP)
+	session.Post(`{"jsonrpc":"2.0","id":`+asked+`,"result":{}}`).Send(t, g.MCP).WantStatus(http.StatusAccepted)
 	harness.Modern("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`).Bearer(token).Send(t, g.MCP).WantStatus(http.StatusOK).Close()
 }
 
@@ -79,7 +80,13 @@ func TestListsAreFilteredInEveryFormOfReply(t *testing.T) {
 				}
 				c.Answer(list)
 			},
-			http.MethodGet: func(c *harness.Call) { c.Emit(`{"jsonrpc":"2.0","id":1,"result":` + list + `}`) },
+			http.MethodGet: func(c *harness.Call) {
+				if c.HTTP.Header.Get("Last-Event-ID") == "" {
+					pingClient(c)
+					return
+				}
+				c.Emit(`{"jsonrpc":"2.0","id":1,"result":` + list + `}`)
+			},
 		}})
 		g := harness.Serve(t, oauthConfig(issuer, up, "")+accessRules)
 
@@ -90,10 +97,11 @@ func TestListsAreFilteredInEveryFormOfReply(t *testing.T) {
 				want = append(want, "audit")
 			}
 			session := harness.Initialize("{}").Bearer(token).Open(t, g.MCP)
+			event, _ := pingedIDs(t, session, g.MCP)
 			for way, request := range map[string]*harness.Request{
 				"modern":  harness.Modern("tools/list", "").Bearer(token),
 				"legacy":  session.Request("tools/list", ""),
-				"resumed": session.Bodiless(http.MethodGet).With("Last-Event-ID", "1"),
+				"resumed": session.Bodiless(http.MethodGet).With("Last-Event-ID", event),
 			} {
 				result := request.Send(t, g.MCP).Result()
 				var names []string

@@ -131,7 +131,7 @@ func TestNoCallGetsRoundTheQuestion(t *testing.T) {
 		}
 		c := s.clientWith(canElicit, "ana", nil)
 		c.ask(c.toolCall("drop", `{}`).Set(`{"mcp-gateway-confirm":{"action":"accept"}}`, "params", "inputResponses"))
-		c.ask(c.toolCall("drop", `{}`).ID("2").Set(`"the server's"`, "params", "requestState"))
+		c.toolCall("drop", `{}`).ID("2").Set(`"the server's"`, "params", "requestState").Send(t, s.MCP).WantRefusal(http.StatusBadRequest, "invalid_request_state")
 
 		wantToolRefusal(t, c.toolCall("drop", `{"a":"`+strings.Repeat("x", 70_000)+`"}`).ID("4").Send(t, s.MCP), "confirmation_required")
 
@@ -157,10 +157,14 @@ func TestAnApprovalIsForOneCallOfOnePerson(t *testing.T) {
 	s.WaitLog("request", "decision", "confirm")
 	for _, other := range []*harness.Request{
 		q.reply("accept").Bearer(s.client("eve", nil).token),
+		q.reply("decline").Set(string(wire.String(q.state+"A")), "params", "requestState"),
+	} {
+		other.Send(t, s.MCP).WantRefusal(http.StatusBadRequest, "invalid_request_state")
+	}
+	for _, other := range []*harness.Request{
 		q.reply("accept").Set(`"add"`, "params", "name").With(wire.HeaderName, "add"),
 		q.reply("accept").Set(`9007199254740993`, "params", "arguments", "b"),
 		q.reply("accept").Set(`null`, "params", "arguments", "c"),
-		q.reply("decline").Set(string(wire.String(strings.Replace(q.state, ";ask", ";round", 1))), "params", "requestState"),
 	} {
 		wantToolRefusal(t, other.Send(t, s.MCP), "not_confirmed")
 	}

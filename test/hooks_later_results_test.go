@@ -105,7 +105,7 @@ func TestOnlyAQuestionPassesAResultHookUnseen(t *testing.T) {
 		return harness.CallTool("echo", fmt.Sprintf(`{"result":%q}`, result)).Send(t, g.MCP)
 	}
 	const question, content = `{"resultType":"input_required","requestState":"s"}`, `"content":[{"type":"text","text":"deny"}]`
-	if got := call(question).Result(); string(got) != question || len(hook.asked()) > 0 {
+	if got := call(question).Result(); string(got.With(wire.String("s"), "requestState")) != question || len(hook.asked()) > 0 {
 		t.Errorf("a question gave %s", got)
 	}
 	guardWantRefused(t, call(`{"resultType":"input_required",`+content+"}"), "result_withheld")

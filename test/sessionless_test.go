@@ -123,14 +123,14 @@ func TestAQuestionWithNoSessionSuspendsOnlyItsOwnTimeout(t *testing.T) {
 	g := harness.Serve(t, fmt.Sprintf("upstreams: {main: {targets: [%q], timeout: 500ms}}", up.Target))
 	session := harness.Initialize(`{"elicitation":{}}`).Open(t, g.MCP)
 	asking := session.CallTool("ask", "{}").Send(t, g.MCP)
-	asking.Next()
+	question := asking.Next()
 	for range 3 {
 		session.CallTool("silent", "{}").Send(t, g.MCP).WantInBand("upstream_timeout")
 	}
 	if lines := g.Logs("request", "name", "ask"); lines != nil {
 		t.Fatalf("the call that waits for its client has ended: %s", lines[0])
 	}
-	session.Post(`{"jsonrpc":"2.0","id":0,"result":{}}`).Send(t, g.MCP).WantStatus(http.StatusAccepted)
+	session.Post(`{"jsonrpc":"2.0","id":`+string(question.ID)+`,"result":{}}`).Send(t, g.MCP).WantStatus(http.StatusAccepted)
 	asking.WantInBand("upstream_timeout")
 }
 

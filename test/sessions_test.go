@@ -21,7 +21,7 @@ func TestSessionReachesItsTargetThroughAnyReplica(t *testing.T) {
 	t.Parallel()
 	targets := map[string]*harness.Upstream{}
 	for _, name := range []string{"north", "south"} {
-		targets[name] = harness.NewUpstream(t, harness.UpstreamOptions{Name: name, Era: "legacy"})
+		targets[name] = harness.NewUpstream(t, harness.UpstreamOptions{Name: name, Era: "legacy", On: doorScript{"GET": pingClient}})
 	}
 	first := harness.Serve(t, fmt.Sprintf(doorReplica, doorKey, targets["north"].Target, targets["south"].Target))
 	second := harness.Serve(t, fmt.Sprintf(doorReplica, doorNewKey+", "+doorKey, targets["south"].Target, targets["north"].Target))
@@ -41,16 +41,17 @@ func TestSessionReachesItsTargetThroughAnyReplica(t *testing.T) {
 		if !strings.HasPrefix(id, name) || strings.Contains(session.ID, id) {
 			t.Errorf("the server's id is %q, and the client's %q", id, session.ID)
 		}
+		event, asked := pingedIDs(t, session, first.MCP)
 		for key, request := range map[string]*harness.Request{
 			"tools/call": session.CallTool("echo", "{}"),
-			"POST":       session.Post(`{"jsonrpc":"2.0","id":0,"result":{}}`),
-			"GET":        session.Bodiless("GET").With("Last-Event-ID", "7"),
+			"POST":       session.Post(`{"jsonrpc":"2.0","id":` + asked + `,"result":{}}`),
+			"GET":        session.Bodiless("GET").With("Last-Event-ID", event),
 			"DELETE":     session.Bodiless("DELETE"),
 		} {
 			response := request.Bearer("ann-token-2").Send(t, second.MCP)
 			response.Close()
 			got := doorLast(t, owner, key).HTTP.Header
-			if response.Status >= 300 || got.Get("Mcp-Session-Id") != id || got.Get("Last-Event-ID") != request.Header.Get("Last-Event-ID") {
+			if response.Status >= 300 || got.Get("Mcp-Session-Id") != id || (got.Get("Last-Event-ID") == "7") != (key == "GET") {
 				t.Errorf("%s got %d, and arrived with %v", key, response.Status, got)
 			}
 		}
@@ -111,10 +112,11 @@ func TestResumableLegacyStreamEndsWithoutAnError(t *testing.T) {
 	session := harness.Initialize("{}").Open(t, g.MCP)
 	session.CallTool("lost", "{}").Send(t, g.MCP).WantInBand("upstream_failed")
 	response := session.CallTool("resumable", "{}").Send(t, g.MCP)
-	if len(response.Rest()) > 0 || !strings.Contains(response.Body(), "id: 7\nretry: 10\n") {
+	id := firstWithID(t, response).ID
+	if len(response.Rest()) > 0 || !strings.Contains(response.Body(), "id: "+id+"\nretry: 10\n") {
 		t.Errorf("got %q", response.Body())
 	}
-	if got := session.Bodiless("GET").With("Last-Event-ID", "7").Send(t, g.MCP).Result(); got.Get("after").Str() != "7" {
+	if got := session.Bodiless("GET").With("Last-Event-ID", id).Send(t, g.MCP).Result(); got.Get("after").Str() != "7" {
 		t.Errorf("got %s", got)
 	}
 }

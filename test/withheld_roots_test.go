@@ -48,13 +48,14 @@ upstreams:
 
 func TestNoSpellingGetsRootsToAServerThatIsKeptFromThem(t *testing.T) {
 	t.Parallel()
-	up := harness.NewUpstream(t, harness.UpstreamOptions{})
+	up := harness.NewUpstream(t, harness.UpstreamOptions{On: doorScript{http.MethodGet: pingClient}})
 	g := harness.Serve(t, cacheUsers+fmt.Sprintf("upstreams: {a: {targets: [%q], roots: withhold}}", up.Target))
 	const named = `[{"uri":"file:///etc"}]`
 	session := harness.Initialize(`{"roots":{"listChanged":true},"sampling":{}}`).Bearer(cacheBob).Open(t, g.MCP)
 	session.Request(wire.NotifyRootsChanged, "").Send(t, g.MCP).WantStatus(http.StatusAccepted)
+	_, asked := pingedIDs(t, session, g.MCP)
 	for _, key := range []string{"roots", "Roots", `r\u006fots`, "rootſ"} {
-		session.Post(`{"jsonrpc":"2.0","id":0,"result":{"`+key+`":`+named+"}}").Send(t, g.MCP).WantStatus(http.StatusAccepted)
+		session.Post(`{"jsonrpc":"2.0","id":`+asked+`,"result":{"`+key+`":`+named+"}}").Send(t, g.MCP).WantStatus(http.StatusAccepted)
 		for _, responses := range []string{"inputResponses", "InputResponses"} {
 			answers := `{"where":{"` + key + `":` + named + `},"sure":{"action":"accept"}}`
 			doorEcho().Bearer(cacheBob).Set(`{"roots":{}}`, "params", "_meta", wire.MetaCapabilities).Set(answers, "params", responses).Send(t, g.MCP).Body()

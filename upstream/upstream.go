@@ -54,6 +54,8 @@ type Request struct {
 	Member *MemberName
 	// Judged, when set, has the upstreams that rules took the request to pass. A merge sends it to no other member.
 	Judged []string
+	// Withheld has the upstreams of which the rules allow the caller nothing. A merge leaves those members out.
+	Withheld Withheld
 	// WantsMembers has a merge name the members of each entry of a list, and of each resource's update, under wire.KeyMembers.
 	WantsMembers bool
 	// NoLogLevel marks a legacy client's request whose log level the gateway chose, since the

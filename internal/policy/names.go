@@ -23,6 +23,9 @@ type Merge interface {
 	LocateBySettings(method, name string) (members []string, isWhole bool)
 	// Prefixes returns what the names of the tools behind those members begin with.
 	Prefixes(members []string) []string
+	// Routes returns the members on the way to each server, and Renamed the names that its tools may have from rename.
+	Routes() [][]string
+	Renamed(members []string) []string
 	// LinkTaskResult has the URIs in a task's result lead back to its server.
 	LinkTaskResult(ctx context.Context, req *upstream.Request, reply *upstream.Reply) (*upstream.Reply, error)
 }

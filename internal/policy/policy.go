@@ -8,6 +8,7 @@ import (
 	"net/netip"
 
 	"mcp-gateway/auth"
+	"mcp-gateway/internal/base/bounded"
 	"mcp-gateway/internal/base/match"
 	"mcp-gateway/internal/peer/catalog"
 	"mcp-gateway/internal/policy/confirm"
@@ -38,6 +39,8 @@ type Features struct {
 	Log *slog.Logger
 	// Merges are the backends that are merges.
 	Merges map[string]Merge
+	// WithheldCache goes with access rules that are enforced. It has what Withheld has found for each recent caller.
+	WithheldCache bounded.Map[string, string]
 	// Approvals go with ConfirmDialog.
 	Approvals *confirm.Approvals
 	Search    *search.Search
@@ -132,7 +135,10 @@ func (c *Call) fetch(ctx context.Context) (*upstream.Reply, error) {
 	if err != nil {
 		return nil, redactError(c.Policy.Redaction.Results, err)
 	}
-	if err = c.inspect(reply); err == nil {
+	if err = c.withhold(reply); err == nil {
+		err = c.inspect(reply)
+	}
+	if err == nil {
 		err = c.redactReply(reply) // last, since the rules must judge a name as the server wrote it
 	}
 	if err != nil {

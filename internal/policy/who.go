@@ -50,7 +50,7 @@ func (p *Policy) Recheck(ctx context.Context, caller *identity.Caller, req *upst
 		req = req.Derive(wire.MethodListTools, nil)
 	}
 	c := &Call{Policy: p, Request: req.Clone()}
-	c.Request.Caller = caller
+	c.Request.Caller, c.Request.Withheld = caller, p.Withheld(caller)
 	defer c.dropDecoded()
 	var err error
 	for _, phase := range [...]func(*Call, context.Context) error{(*Call).resolve, (*Call).resolveName, (*Call).resolveURIs, (*Call).authorize} {

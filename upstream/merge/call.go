@@ -14,7 +14,7 @@ import (
 func (g *Merge) use(ctx context.Context, req *upstream.Request, k kind) (*upstream.Reply, error) {
 	name := fullNameIn(req)
 	candidates := g.candidates(k, name, make([]*member, 0, 4))
-	m, req, err := g.resume(req, candidates)
+	m, req, err := g.resume(req, candidates, len(candidates) > 1)
 	if err != nil {
 		return nil, err
 	}

@@ -324,7 +324,7 @@ func FuzzRequestState(f *testing.F) {
 	f.Fuzz(func(t *testing.T, rest string) {
 		r := newRig(t, newServer("a").bare(), newServer("a;").bare())
 		state := wire.String(r.tag(named(wire.MethodCallTool, "x"), r.members[1]) + rest)
-		m, req, _ := r.resume(with(named(wire.MethodCallTool, "x"), string(state), "requestState"), r.members)
+		m, req, _ := r.resume(with(named(wire.MethodCallTool, "x"), string(state), "requestState"), r.members, true)
 		if _, err := wire.Parse(req.Message.Raw); err != nil || slices.Index(r.members, m) != 1 || req.Message.Name != "x" {
 			t.Errorf("%s became %s: %v", state, req.Message.Raw, err)
 		}

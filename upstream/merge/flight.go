@@ -31,6 +31,9 @@ type outcome struct {
 // fetch gets a listing within the member's timeout, and counts it until release is called.
 // Requests that the member could not tell apart share one fetch.
 func (s source) fetch(ctx context.Context, req *upstream.Request) outcome {
+	if s.member.isWithheld(req) {
+		return s.withheldOutcome(req)
+	}
 	mem, key := s.member.memory, s.flightKey(req)
 	mem.mu.Lock()
 	f := mem.flights[key]

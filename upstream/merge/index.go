@@ -93,6 +93,9 @@ type slot struct {
 // fetched again. If it may wait, it does so only for a first one, and not for a source that
 // is known to be missing.
 func (s source) index(ctx context.Context, req *upstream.Request, mayWait bool) *index {
+	if s.member.isWithheld(req) {
+		return emptyIndex()
+	}
 	slot := s.member.memory.slot(s, req)
 	x := slot.latest.Load()
 	if x.isFresh() {
@@ -108,11 +111,17 @@ func (s source) index(ctx context.Context, req *upstream.Request, mayWait bool) 
 
 // known returns the source's index, or nil, and fetches nothing.
 func (s source) known(req *upstream.Request) *index {
+	if s.member.isWithheld(req) {
+		return emptyIndex()
+	}
 	return s.member.memory.slot(s, req).latest.Load()
 }
 
 // renew has the source fetched again, unless it was renewed a moment ago.
 func (s source) renew(ctx context.Context, req *upstream.Request, maxWait time.Duration) error {
+	if s.member.isWithheld(req) {
+		return nil
+	}
 	_, err := s.member.memory.slot(s, req).fetches.Renew(ctx, maxWait, time.Now().Add(time.Nanosecond), s.refetch(req, true))
 	return err
 }

@@ -61,7 +61,7 @@ func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream 
 	}
 	var shared []*sharedListen
 	for _, m := range g.members {
-		if !lists.IsEmpty() && m.isShareable() {
+		if !lists.IsEmpty() && m.isShareable() && !m.isWithheld(req) {
 			shared = append(shared, m.share(req, lists, stream))
 		}
 	}
@@ -91,7 +91,7 @@ func (g *Merge) attach(streamCtx context.Context, req *upstream.Request, stream 
 			}
 		}
 	}()
-	return lists.Union(parallel.Map(g.splitFilter(lists, followed, shared), func(s memberFilter) wire.Filter {
+	return lists.Union(parallel.Map(g.splitFilter(req, lists, followed, shared), func(s memberFilter) wire.Filter {
 		maxWait, cancel := context.WithTimeout(ctx, s.member.maxWait(discovery))
 		defer cancel()
 		granted, err := fanin.Follow(ctx, s.member.Upstream, req, s.filter, func(m *wire.Message) {
@@ -137,14 +137,14 @@ func (s memberFilter) present(m *wire.Message, withMembers bool) *wire.Message {
 }
 
 // splitFilter returns the listens that this client needs besides the shared ones.
-func (g *Merge) splitFilter(lists wire.Filter, followed map[subscription][]string, shared []*sharedListen) (parts []memberFilter) {
+func (g *Merge) splitFilter(req *upstream.Request, lists wire.Filter, followed map[subscription][]string, shared []*sharedListen) (parts []memberFilter) {
 	for _, m := range g.members {
 		for _, isNamed := range [...]bool{false, true} {
 			filter := wire.Filter{}.Union(wire.Filter{Resources: followed[subscription{m.Name, isNamed}]})
 			if !isNamed && !slices.ContainsFunc(shared, func(l *sharedListen) bool { return l.member == m }) {
 				filter = lists.Union(filter)
 			}
-			if !filter.IsEmpty() {
+			if !filter.IsEmpty() && !m.isWithheld(req) {
 				parts = append(parts, memberFilter{m, filter, isNamed})
 			}
 		}

@@ -46,6 +46,8 @@ func (g *Merge) locate(ctx context.Context, req *upstream.Request, k kind, name 
 		h.err = unanswered(k, name, err)
 	}
 	switch {
+	case h.member == nil && h.err == nil && !h.isNamed:
+		return nil, g.refuseIfWithheld(req, k, name)
 	case h.member == nil:
 		return nil, h.err
 	case h.member.Merge == nil:

@@ -126,5 +126,8 @@ func keyFor(s source, req *upstream.Request, callers string) slotKey {
 	if s.member.Merge != nil && req.WantsMembers { // its entries then name their members
 		callers += "\x00members"
 	}
+	if s.member.Merge != nil { // it leaves out members of its own
+		callers += "\x00" + string(req.Withheld)
+	}
 	return slotKey{s, sha256.Sum256(append([]byte(callers+"\x00"), req.Message.Capabilities.Canonical()...))}
 }

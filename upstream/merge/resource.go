@@ -111,7 +111,7 @@ func (h home) refuse(req *upstream.Request, uri string) (*upstream.Reply, error)
 
 // read sends a request for a resource, a skill or a directory to its member.
 func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-	asker, req, err := g.resume(req, g.members)
+	asker, req, err := g.resume(req, g.members, true)
 	if err != nil {
 		return nil, err
 	}

@@ -57,16 +57,16 @@ func (g *Merge) tagged(req *upstream.Request, reply *upstream.Reply, m *member) 
 }
 
 // resume returns the candidate that req's requestState names, and the request as
-// that member expects it. Without a tag it returns nil and req.
-func (g *Merge) resume(req *upstream.Request, candidates []*member) (*member, *upstream.Request, error) {
+// that member expects it. It returns nil and req for a first round, and for a state that needs no tag.
+func (g *Merge) resume(req *upstream.Request, candidates []*member, needsTag bool) (*member, *upstream.Request, error) {
 	state, tagged := strings.CutPrefix(req.Message.Params.Get("requestState").Str(), g.tagPrefix())
-	if !tagged {
+	if !tagged && (state == "" || !needsTag) {
 		return nil, req, nil
 	}
 	sealed, rest, _ := strings.Cut(state, ";")
 	name, ok := seal.Open[string](g.keys(), sealed, g.binding(req)...)
 	i := slices.IndexFunc(candidates, func(m *member) bool { return m.Name == name })
-	if !ok || i < 0 {
+	if !tagged || !ok || i < 0 {
 		return nil, nil, wire.ReasonInvalidState.Refuse("requestState was not made for this caller and this call, or by a replica with the same seal_keys")
 	}
 	if own, ok := strings.CutPrefix(rest, hasState); ok {

@@ -46,8 +46,12 @@ func (m *member) isShareable() bool {
 func (m *member) share(req *upstream.Request, lists wire.Filter, stream *fanin.Stream) *sharedListen {
 	header := maps.Clone(req.Header)
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return upstream.IsIncidental(name) })
+	var withheld upstream.Withheld
+	if m.Merge != nil { // it leaves out members of its own
+		withheld = req.Withheld
+	}
 	hash := sha256.New()
-	fmt.Fprintf(hash, "%q %q %q %q", req.Endpoint, []byte(lists.Value()), []byte(req.Message.Capabilities.Canonical()), header)
+	fmt.Fprintf(hash, "%q %q %q %q %q", req.Endpoint, withheld, []byte(lists.Value()), []byte(req.Message.Capabilities.Canonical()), header)
 	key := digest(hash.Sum(nil))
 
 	m.shared.mu.Lock()
@@ -55,7 +59,7 @@ func (m *member) share(req *upstream.Request, lists wire.Filter, stream *fanin.S
 	l := m.shared.byKey[key]
 	if l == nil {
 		l = &sharedListen{member: m, key: key, settled: make(chan struct{}), streams: map[*fanin.Stream]int{}}
-		l.start(impersonal(req, header), lists)
+		l.start(impersonal(req, header, withheld), lists)
 		m.shared.byKey[key] = l
 	}
 	l.streams[stream]++
@@ -63,9 +67,9 @@ func (m *member) share(req *upstream.Request, lists wire.Filter, stream *fanin.S
 }
 
 // impersonal returns a request with nothing of req's caller, since it outlasts that caller's stream.
-func impersonal(req *upstream.Request, header http.Header) *upstream.Request {
+func impersonal(req *upstream.Request, header http.Header, withheld upstream.Withheld) *upstream.Request {
 	own := &upstream.Request{
-		Modern: true, Header: header, Caller: new(identity.Caller), Endpoint: req.Endpoint,
+		Modern: true, Header: header, Caller: new(identity.Caller), Endpoint: req.Endpoint, Withheld: withheld,
 		Limits: wire.Limits{MessageBytes: req.Limits.MessageBytes, Budget: req.Limits.Budget},
 	}
 	if budget := own.Limits.Budget; budget != nil && budget.Whole != nil {

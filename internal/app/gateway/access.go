@@ -25,6 +25,9 @@ func (a *assembly) addAccess(endpoint *proxy.Endpoint, e *config.Endpoint) {
 		prefixes = append(prefixes, a.stacks[name].merge.AllPrefixes()...)
 	}
 	endpoint.Access, endpoint.AccessDigest = e.NewAccess(endpoint.Auth).Covering(prefixes), accessDigest(e)
+	if !e.Audits() {
+		endpoint.Features.WithheldCache = policy.NewWithheldCache()
+	}
 	if endpoint.Access.ReadsPaths() && !e.Audits() {
 		askForMembers(endpoint)
 	}

@@ -18,7 +18,7 @@ import (
 func (a *assembly) frontDoor() (proxy.Settings, error) {
 	c := a.config
 	settings := proxy.Settings{
-		Endpoints: map[string]*proxy.Endpoint{}, TrustedProxies: c.TrustedProxies, Keys: a.keys,
+		Endpoints: map[string]*proxy.Endpoint{}, TrustedProxies: c.TrustedProxies, Keys: a.keys, Shared: c.Shared,
 		Origin:    new(c.Origin.Policy), // a copy, or each open stream would keep all of c in memory
 		KeepAlive: c.Streams.KeepAlive, WriteTimeout: c.Streams.WriteTimeout,
 		RequestBytes: int(c.Limits.RequestBytes), MessageBytes: int(c.Limits.MessageBytes),

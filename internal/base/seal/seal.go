@@ -45,6 +45,19 @@ func NewKeys(secrets []string) (*Keys, error) {
 // Seal returns state as a token that opens only with the same binding. The
 // binding's first part names the kind of token.
 func Seal[T any](keys *Keys, state T, binding ...string) (string, error) {
+	return sealWith(keys, state, binding, func(nonce, _ []byte) { _, _ = rand.Read(nonce) }) // it never fails
+}
+
+// Repeatable is Seal that gives the same token for the same state and binding. Its nonce is
+// a digest of the two, so it does not hide a state that can be guessed.
+func Repeatable[T any](keys *Keys, state T, binding ...string) (string, error) {
+	return sealWith(keys, state, binding, func(nonce, plain []byte) {
+		sum := sha256.Sum256(additionalData(append([]string{string(plain)}, binding...)))
+		copy(nonce, sum[:])
+	})
+}
+
+func sealWith[T any](keys *Keys, state T, binding []string, fill func(nonce, plain []byte)) (string, error) {
 	// State may quote a client, whose JSON may hold a lone surrogate escape.
 	plain, err := json.Marshal(state, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
@@ -52,7 +65,7 @@ func Seal[T any](keys *Keys, state T, binding ...string) (string, error) {
 	}
 	token := make([]byte, 1+chacha20poly1305.NonceSizeX)
 	token[0] = format
-	_, _ = rand.Read(token[1:]) // never fails
+	fill(token[1:], plain)
 	token = keys.aeads[0].Seal(token, token[1:], plain, additionalData(binding))
 	return base64.RawURLEncoding.EncodeToString(token), nil
 }

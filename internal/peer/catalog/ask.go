@@ -38,7 +38,7 @@ func Leave(ctx context.Context, via upstream.Upstream, req *upstream.Request) {
 
 // ClientOf is equal for the requests of one client. A server may list other things for another.
 func ClientOf(req *upstream.Request) string {
-	parts := []string{req.Caller.Owner(), req.Caller.Login, req.Conversation}
+	parts := []string{req.Caller.Owner(), req.Caller.Login, req.Conversation, string(req.Withheld)}
 	if s := req.Session; s != nil {
 		if parts = append(parts, s.Target, s.ID); s.Client != nil {
 			parts = append(parts, s.Client.Conversation)

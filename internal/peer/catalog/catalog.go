@@ -7,10 +7,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -31,21 +29,19 @@ type Tool struct {
 
 // Catalog holds one upstream's tools.
 type Catalog struct {
-	lists    lists
-	expiries atomic.Uint64
-	merged   bool
+	lists lists
 	// learning has each list that is being read from a reply already in hand.
 	learning sync.Map
 }
 
 // New makes an empty catalog. A personal upstream knows who is calling, and may
 // list other tools for each.
-func New(personal bool) *Catalog { return &Catalog{lists: newLists(personal)} }
+func New(personal bool) *Catalog { return &Catalog{lists: newLists(personal, false)} }
 
 // Find looks up the tool that req calls, asking via if it has to. began is when
 // req arrived: an unknown name is looked for again in a newer list than that.
 func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
-	list := c.lists.of(req.Caller)
+	list := c.lists.of(req)
 	if known, fresh := list.Fresh(); fresh {
 		if tool := known[req.Message.Name]; tool.Listed {
 			return tool, nil
@@ -63,14 +59,14 @@ func (c *Catalog) Find(ctx context.Context, via upstream.Upstream, req *upstream
 // Recheck is Find for a caller with reason to doubt what it was told.
 func (c *Catalog) Recheck(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
 	return c.lookUp(ctx, via, req, func(wait time.Duration) (tools, error) {
-		return c.lists.of(req.Caller).Renew(ctx, wait, began, c.fetch(via, req))
+		return c.lists.of(req).Renew(ctx, wait, began, c.fetch(via, req))
 	})
 }
 
 // Await is Recheck for a caller that would rather wait its turn than go on with an older list.
 func (c *Catalog) Await(ctx context.Context, via upstream.Upstream, req *upstream.Request, began time.Time) (Tool, error) {
 	select {
-	case <-time.After(c.lists.of(req.Caller).RenewableIn(began)):
+	case <-time.After(c.lists.of(req).RenewableIn(began)):
 		return c.Recheck(ctx, via, req, began)
 	case <-ctx.Done():
 		return Tool{}, context.Cause(ctx)
@@ -78,13 +74,10 @@ func (c *Catalog) Await(ctx context.Context, via upstream.Upstream, req *upstrea
 }
 
 // Expire has the caller's next lookup list the tools again.
-func (c *Catalog) Expire(caller *identity.Caller) {
-	c.expiries.Add(1)
-	c.lists.of(caller).Expire()
-}
+func (c *Catalog) Expire(req *upstream.Request) { c.lists.expire(req) }
 
 // Expiries counts the times that the tools are known to have changed.
-func (c *Catalog) Expiries() uint64 { return c.expiries.Load() }
+func (c *Catalog) Expiries() uint64 { return c.lists.expiries.Load() }
 
 // Names returns the tools last listed, unless they are each caller's own.
 func (c *Catalog) Names() []string {
@@ -102,7 +95,7 @@ func (c *Catalog) Description(name string) string {
 // its tools have changed, and learning from the lists that clients fetch.
 func (c *Catalog) Watch(next upstream.Upstream) upstream.Upstream {
 	return upstream.Func(func(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-		expiries := c.expiries.Load()
+		expiries := c.lists.expiries.Load()
 		reply, err := next.Send(ctx, req)
 		if err == nil && req.Method() == wire.MethodListTools {
 			c.learn(ctx, req, reply, expiries)
@@ -110,7 +103,7 @@ func (c *Catalog) Watch(next upstream.Upstream) upstream.Upstream {
 		if err == nil {
 			reply.Observe(func(m *wire.Message) {
 				if m.Method == wire.NotifyToolsChanged || m.Error != nil && m.ErrorCode() == wire.CodeHeaderMismatch {
-					c.Expire(req.Caller)
+					c.Expire(req)
 				}
 			})
 		}
@@ -121,11 +114,11 @@ func (c *Catalog) Watch(next upstream.Upstream) upstream.Upstream {
 func (c *Catalog) fetch(via upstream.Upstream, req *upstream.Request) refresh.Fetch[tools] {
 	return func(ctx context.Context) (tools, time.Duration, error) {
 		list, _ := wire.ListOf(wire.MethodListTools)
-		listing, err := ask(ctx, via, req, list, c.merged) // a call to one member must not start them all
+		listing, err := ask(ctx, via, req, list, c.lists.merged) // a call to one member must not start them all
 		if err != nil {
 			return nil, 0, err
 		}
-		known, err := c.lists.index(req.Caller, slices.Values(listing.Items))
+		known, err := c.lists.index(req, slices.Values(listing.Items))
 		return known, listing.Lifetime(), err
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
 )
@@ -19,22 +18,22 @@ func (c *Catalog) learn(ctx context.Context, req *upstream.Request, reply *upstr
 		}
 	}
 	reply.Observe(func(m *wire.Message) {
-		if m.Result == nil || m.Result.Get("nextCursor").IsString() || c.expiries.Load() != expiries {
+		if m.Result == nil || m.Result.Get("nextCursor").IsString() || c.lists.expiries.Load() != expiries {
 			return
 		}
 		// With no wait, the list is read beside the reply and not before it.
-		list := c.lists.of(req.Caller)
+		list := c.lists.of(req)
 		_, _ = list.Get(ctx, 0, func(context.Context) (tools, time.Duration, error) {
 			c.learning.Store(list, true)
 			defer c.learning.Delete(list)
-			known, err := c.lists.index(req.Caller, m.Result.Get("tools").Elements())
+			known, err := c.lists.index(req, m.Result.Get("tools").Elements())
 			return known, upstream.Listing{TTLMs: m.Result.Get("ttlMs").Int()}.Lifetime(), err
 		})
 	})
 }
 
 // isLearning reports whether the caller's list is on its way, and waits for no server.
-func (c *Catalog) isLearning(caller *identity.Caller) bool {
-	_, learning := c.learning.Load(c.lists.of(caller))
+func (c *Catalog) isLearning(req *upstream.Request) bool {
+	_, learning := c.learning.Load(c.lists.of(req))
 	return learning
 }

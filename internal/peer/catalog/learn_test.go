@@ -27,7 +27,7 @@ func TestCallAfterAClientsListCostsNoFetch(t *testing.T) {
 				return upstream.Answered(wire.NewResult(req.Message.ID, wire.Value(annotated))), nil
 			}
 			if c.changed {
-				catalog.Expire(req.Caller)
+				catalog.Expire(req)
 			}
 			return upstream.Answered(wire.NewResult(req.Message.ID, wire.Value(c.seen))), nil
 		}))

@@ -3,14 +3,15 @@ package catalog
 import (
 	"bytes"
 	"iter"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 
 	"mcp-gateway/internal/base/bounded"
-	"mcp-gateway/internal/base/identity"
 	"mcp-gateway/internal/base/refresh"
 	"mcp-gateway/internal/wire"
+	"mcp-gateway/upstream"
 )
 
 const (
@@ -27,40 +28,74 @@ const (
 
 type tools map[string]Tool
 
-// lists is one list for everyone or, if personal is set, one for each recent caller.
+// lists has one list for each audience: everyone or, if personal is set, each recent caller.
+// A merge lists less for those from whom members are withheld, so they are audiences of their own.
 type lists struct {
-	shared   refresh.Value[tools]
-	personal bounded.Map[string, weighed]
+	personal, merged bool
+	shared           refresh.Value[tools]
+	others           bounded.Map[string, weighed]
+	// expiries counts the times that the tools are known to have changed.
+	expiries atomic.Uint64
 }
 
 type weighed struct {
 	list  *refresh.Value[tools]
 	bytes int
+	// expiries is the count when the list was last looked up.
+	expiries *atomic.Uint64
 }
 
-func newLists(personal bool) lists {
-	if !personal {
+func newLists(personal, merged bool) lists {
+	if !personal && !merged {
 		return lists{}
 	}
-	return lists{personal: bounded.New(otter.Options[string, weighed]{
+	return lists{personal: personal, merged: merged, others: bounded.New(otter.Options[string, weighed]{
 		MaximumWeight:    maxPersonalBytes,
 		Weigher:          func(_ string, w weighed) uint32 { return uint32(max(w.bytes, minListBytes)) },
 		ExpiryCalculator: otter.ExpiryAccessing[string, weighed](callerIdle),
 	})}
 }
 
-func (l *lists) of(caller *identity.Caller) *refresh.Value[tools] {
-	if l.personal == nil {
-		return &l.shared
+// audience is "" for the shared list.
+func (l *lists) audience(req *upstream.Request) (key string) {
+	if l.personal {
+		key = req.Caller.Owner() + "\x00"
 	}
-	w, _ := l.personal.ComputeIfAbsent(caller.Owner(), func() (weighed, bool) { return weighed{list: new(refresh.Value[tools])}, false })
-	return w.list
+	if l.merged {
+		key += string(req.Withheld)
+	}
+	return key
+}
+
+func (l *lists) of(req *upstream.Request) *refresh.Value[tools] { return l.entry(l.audience(req)).list }
+
+func (l *lists) entry(audience string) weighed {
+	if audience == "" {
+		return weighed{list: &l.shared}
+	}
+	w, _ := l.others.ComputeIfAbsent(audience, func() (weighed, bool) {
+		return weighed{list: new(refresh.Value[tools]), expiries: new(atomic.Uint64)}, false
+	})
+	if now := l.expiries.Load(); !l.personal && w.expiries.Swap(now) != now { // a change that anyone has heard of holds for all
+		w.list.Expire()
+	}
+	return w
+}
+
+// expire has the next lookup of req's caller list the tools again.
+func (l *lists) expire(req *upstream.Request) {
+	l.expiries.Add(1)
+	l.shared.Expire()
+	if l.personal {
+		l.of(req).Expire()
+	}
 }
 
 // index reads a caller's new list. It keeps the annotations of a tool that the list leaves out: a
 // server may list less for one caller's headers or capabilities, which must not unbind it for the others.
-func (l *lists) index(caller *identity.Caller, items iter.Seq[wire.Value]) (tools, error) {
-	known, size, list := tools{}, 0, l.of(caller)
+func (l *lists) index(req *upstream.Request, items iter.Seq[wire.Value]) (tools, error) {
+	known, size, audience := tools{}, 0, l.audience(req)
+	entry := l.entry(audience)
 	for item := range items {
 		if len(item) > maxToolBytes {
 			return nil, wire.ReasonUpstreamFailed.Refuse("the upstream lists a tool of over %d bytes", maxToolBytes)
@@ -71,7 +106,7 @@ func (l *lists) index(caller *identity.Caller, items iter.Seq[wire.Value]) (tool
 			return nil, wire.ReasonUpstreamFailed.Refuse("the upstream's tools would take over %d bytes to keep", maxListBytes)
 		}
 	}
-	earlier, _ := list.Peek()
+	earlier, _ := entry.list.Peek()
 	most := len(known) + maxLeftOut
 	for name, tool := range earlier {
 		tool.Definition, tool.LeftOut = nil, true
@@ -79,8 +114,8 @@ func (l *lists) index(caller *identity.Caller, items iter.Seq[wire.Value]) (tool
 			known[name], size = tool, size+tool.size(name)
 		}
 	}
-	if l.personal != nil {
-		l.personal.Set(caller.Owner(), weighed{list, size})
+	if entry.bytes = size; audience != "" {
+		l.others.Set(audience, entry)
 	}
 	return known, nil
 }

@@ -14,15 +14,13 @@ const wholeListWait = 200 * time.Millisecond
 
 // NewMerged is New for a merge, whose list is as slow as its slowest member.
 func NewMerged(personal bool) *Catalog {
-	c := New(personal)
-	c.merged = true
-	return c
+	return &Catalog{lists: newLists(personal, true)}
 }
 
 // lookUp returns the tool that req calls from the list that get gives. If a merge's list is
 // slow, it asks for that one tool. The answer is not kept, so the catalog never holds part of a list.
 func (c *Catalog) lookUp(ctx context.Context, via upstream.Upstream, req *upstream.Request, get func(wait time.Duration) (tools, error)) (Tool, error) {
-	if c.merged && !c.isLearning(req.Caller) {
+	if c.lists.merged && !c.isLearning(req) {
 		listed, err := get(wholeListWait)
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return listed[req.Message.Name], err

@@ -44,7 +44,7 @@ func (c *Catalog) Mirror(next upstream.Upstream) upstream.Upstream {
 			return reply, err
 		}
 		// The annotations may have changed, and the server has not run the call.
-		c.Expire(req.Caller)
+		c.Expire(req)
 		if tool, _ = c.Recheck(ctx, next, req, time.Now()); !tool.Listed {
 			return reply, nil
 		}

@@ -44,6 +44,24 @@ func TestACallIsShownWholeOrRefused(t *testing.T) {
 	}
 }
 
+func TestATicketCannotBeChangedOrPassedOn(t *testing.T) {
+	a := approvalsIn(new(store.Memory))
+	question, _ := a.Ask(t.Context(), callOf("ann", `{}`), Question{})
+	state := question.Get("requestState").Str()
+	redeem := func(subject, state string) error {
+		req := callOf(subject, `{}`)
+		req.Message = req.Message.With(wire.String(state), "params", "requestState").With(wire.String("accept"), "params", "inputResponses", questionKey, "action")
+		_, err := a.Redeem(t.Context(), req)
+		return err
+	}
+	if redeem("bob", state) == nil || redeem("ann", strings.Replace(state, forAnswer, forRound, 1)) == nil {
+		t.Error("the ticket worked for bob, or as one that needs no answer")
+	}
+	if err := redeem("ann", state); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestOneCallerCannotFillTheStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := approvalsIn(new(store.Memory))

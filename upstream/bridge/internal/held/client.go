@@ -42,7 +42,7 @@ type Client struct {
 	// ending makes every caller of End wait until the sessions are gone.
 	ending sync.Once
 	// OnLog gets the log messages that its sessions send between calls. It is set before the first session.
-	OnLog func(*wire.Message)
+	OnLog func(upstream string, m *wire.Message)
 
 	mu       sync.Mutex
 	visits   int

@@ -202,7 +202,7 @@ func (s *session) dispatch(m *wire.Message, from *call, target string) {
 			sibling.subscriptions.notify(m)
 		}
 	case !s.board.notify(m, from) && m.Method == wire.NotifyLog && s.key.client != nil:
-		s.key.client.OnLog(m)
+		s.key.client.OnLog(s.Name, m)
 	}
 }
 

@@ -43,14 +43,22 @@ type conversation struct {
 	level     wire.Value
 	calls     map[*rounds]struct{}
 	questions map[string]chan<- *wire.Message // by the id that the client was given
+	// withheld is that of the client's latest request, since a session may be older than the rules.
+	withheld upstream.Withheld
+}
+
+func (c *conversation) setWithheld(withheld upstream.Withheld) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.withheld = withheld
 }
 
 // relayLog puts a log message that belongs to no call on a legacy client's GET stream.
-func (c *conversation) relayLog(m *wire.Message) {
+func (c *conversation) relayLog(from string, m *wire.Message) {
 	c.mu.Lock()
-	level := c.level
+	level, withheld := c.level, c.withheld
 	c.mu.Unlock()
-	if c.initialized.Load() && c.IsWanted() && shape.Severity(m.Params.Get("level")) >= shape.Severity(level) {
+	if !withheld.Has(from) && c.initialized.Load() && c.IsWanted() && shape.Severity(m.Params.Get("level")) >= shape.Severity(level) {
 		_ = c.outbox.PutOrDrop(m) // not Push, which could drop a list_changed to make room
 	}
 }

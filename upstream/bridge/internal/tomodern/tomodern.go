@@ -94,6 +94,7 @@ func (t *Translator) Send(ctx context.Context, req *upstream.Request) (*upstream
 	if home := session.Home; home != nil && (home.IsForeign || session.Translated && !c.initialized.Load()) {
 		c.stray.Store(true)
 	}
+	c.setWithheld(req.Withheld)
 	kind, serve := held.Request, visit.translate
 	if req.Verb == http.MethodGet {
 		kind = held.Stream

@@ -82,12 +82,12 @@ func newMemory(personal bool) *memory {
 	}
 }
 
-// audience names the callers who get the same lists as req's: everyone, unless a member learns who is calling.
+// audience names the callers who rely on the lists that req gets.
 func (mem *memory) audience(req *upstream.Request) string {
 	if mem.personal {
 		return req.Caller.Owner()
 	}
-	return ""
+	return req.Audience()
 }
 
 // indexKey has the client's capabilities, because a server's list may depend on them. A server

@@ -81,13 +81,13 @@ func (c *Catalog) Expiries() uint64 { return c.lists.expiries.Load() }
 
 // Names returns the tools last listed, unless they are each caller's own.
 func (c *Catalog) Names() []string {
-	known, _ := c.lists.shared.Peek()
+	known := c.lists.last()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return known[name].LeftOut })
 }
 
 // Description returns that of a tool among Names.
 func (c *Catalog) Description(name string) string {
-	known, _ := c.lists.shared.Peek()
+	known := c.lists.last()
 	return known[name].Definition.Get("description").Str()
 }
 

@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"iter"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,12 +29,14 @@ const (
 
 type tools map[string]Tool
 
-// lists has one list for each audience: everyone or, if personal is set, each recent caller.
+// lists has one list for each audience. Each recent subject is one, since a list answers a caller's own _meta and headers.
 // A merge lists less for those from whom members are withheld, so they are audiences of their own.
 type lists struct {
 	personal, merged bool
 	shared           refresh.Value[tools]
-	others           bounded.Map[string, weighed]
+	others           func() bounded.Map[string, weighed] // made at its first use
+	// latest is the last whole list of any audience, unless personal is set.
+	latest atomic.Pointer[tools]
 	// expiries counts the times that the tools are known to have changed.
 	expiries atomic.Uint64
 }
@@ -46,19 +49,20 @@ type weighed struct {
 }
 
 func newLists(personal, merged bool) lists {
-	if !personal && !merged {
-		return lists{}
-	}
-	return lists{personal: personal, merged: merged, others: bounded.New(otter.Options[string, weighed]{
+	return lists{personal: personal, merged: merged, others: sync.OnceValue(newOthers)}
+}
+
+func newOthers() bounded.Map[string, weighed] {
+	return bounded.New(otter.Options[string, weighed]{
 		MaximumWeight:    maxPersonalBytes,
 		Weigher:          func(_ string, w weighed) uint32 { return uint32(max(w.bytes, minListBytes)) },
 		ExpiryCalculator: otter.ExpiryAccessing[string, weighed](callerIdle),
-	})}
+	})
 }
 
 // audience is "" for the shared list.
 func (l *lists) audience(req *upstream.Request) (key string) {
-	if l.personal {
+	if l.personal || req.Audience() != "" {
 		key = req.Caller.Owner() + "\x00"
 	}
 	if l.merged {
@@ -73,7 +77,7 @@ func (l *lists) entry(audience string) weighed {
 	if audience == "" {
 		return weighed{list: &l.shared}
 	}
-	w, _ := l.others.ComputeIfAbsent(audience, func() (weighed, bool) {
+	w, _ := l.others().ComputeIfAbsent(audience, func() (weighed, bool) {
 		return weighed{list: new(refresh.Value[tools]), expiries: new(atomic.Uint64)}, false
 	})
 	if now := l.expiries.Load(); !l.personal && w.expiries.Swap(now) != now { // a change that anyone has heard of holds for all
@@ -92,7 +96,7 @@ func (l *lists) expire(req *upstream.Request) {
 }
 
 // index reads a caller's new list. It keeps the annotations of a tool that the list leaves out: a
-// server may list less for one caller's headers or capabilities, which must not unbind it for the others.
+// server may list less for one caller's headers or capabilities, which must not unbind it for other clients.
 func (l *lists) index(req *upstream.Request, items iter.Seq[wire.Value]) (tools, error) {
 	known, size, audience := tools{}, 0, l.audience(req)
 	entry := l.entry(audience)
@@ -115,9 +119,20 @@ func (l *lists) index(req *upstream.Request, items iter.Seq[wire.Value]) (tools,
 		}
 	}
 	if entry.bytes = size; audience != "" {
-		l.others.Set(audience, entry)
+		l.others().Set(audience, entry)
+	}
+	if !l.personal && (!l.merged || len(req.Withheld) == 0) {
+		l.latest.Store(&known)
 	}
 	return known, nil
+}
+
+// last returns the tools to show an operator.
+func (l *lists) last() tools {
+	if known := l.latest.Load(); known != nil {
+		return *known
+	}
+	return nil
 }
 
 // size is about what a tool takes in memory.

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,11 +26,13 @@ const (
 	// liveLifetime is for an offer that is marked Live. It is shorter, since a passing fault can cause that mark.
 	liveLifetime  = time.Hour
 	maxOfferBytes = 8 << 20
-	// maxOffers bounds the kinds of client that one process keeps an offer for, since callers choose their capabilities.
-	maxOffers    = 32
-	storeTimeout = 2 * time.Second
+	// These bound the kinds of client that one process keeps an offer for, of one subject and of all, since callers choose their capabilities.
+	maxOffers, maxOffersOfAll = 32, 256
+	storeTimeout              = 2 * time.Second
 	// eraKey names the record of the server's eras, which holds for every kind of client.
 	eraKey = "era"
+	// audienceEnd follows the subject in a key that has one.
+	audienceEnd = "\x00\x00"
 )
 
 // memory keeps offers in the store, which encrypts them and sees only a hash of their keys.
@@ -38,18 +41,22 @@ type memory struct {
 	opts   *Options
 	warned sync.Once
 
-	mu   sync.Mutex
-	kept map[[sha256.Size]byte]bool
+	mu sync.Mutex
+	// kept has the audience of each offer.
+	kept map[[sha256.Size]byte]string
 }
 
 // keyOf names the offer for req's kind of client, since a server's lists may depend on the client's capabilities.
 // They may show anything else that the client has said too, so each subject has offers of their own.
 func keyOf(req *upstream.Request) string {
-	m := req.Message
-	if req.Modern {
-		return req.Audience() + wire.ModernVersion + string(m.Capabilities.Canonical())
+	m, audience := req.Message, req.Audience()
+	if audience != "" {
+		audience += audienceEnd
 	}
-	return req.Audience() + "legacy " + m.Params.Get("protocolVersion").Str() + string(m.Params.Get("capabilities").Canonical())
+	if req.Modern {
+		return audience + wire.ModernVersion + string(m.Capabilities.Canonical())
+	}
+	return audience + "legacy " + m.Params.Get("protocolVersion").Str() + string(m.Params.Get("capabilities").Canonical())
 }
 
 // use runs one operation, which a caller's leaving does not interrupt.
@@ -100,15 +107,26 @@ func (m *memory) keep(key string, o *offer) {
 
 func (m *memory) hasRoomFor(key string) bool {
 	sum := sha256.Sum256([]byte(key))
+	audience := key[:max(0, strings.Index(key, audienceEnd))]
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if _, kept := m.kept[sum]; kept {
+		return true
+	}
+	own := 0
+	for _, other := range m.kept {
+		if other == audience {
+			own++
+		}
+	}
+	if own >= maxOffers || len(m.kept) >= maxOffersOfAll {
+		return false
+	}
 	if m.kept == nil {
-		m.kept = map[[sha256.Size]byte]bool{}
+		m.kept = map[[sha256.Size]byte]string{}
 	}
-	if len(m.kept) < maxOffers {
-		m.kept[sum] = true
-	}
-	return m.kept[sum]
+	m.kept[sum] = strings.Clone(audience)
+	return true
 }
 
 // forget drops an offer, and the server's era with it.

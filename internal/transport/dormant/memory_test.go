@@ -80,3 +80,15 @@ func TestCallersCannotFillTheStoreWithOffers(t *testing.T) {
 		t.Errorf("want the first %d offers kept and renewed, and no more", maxOffers)
 	}
 }
+
+func TestOneSubjectCannotTakeEveryPlaceForAnOffer(t *testing.T) {
+	m, kept := new(memory), 0
+	for i := range maxOffersOfAll {
+		if m.hasRoomFor(fmt.Sprint("bob", audienceEnd, i)) {
+			kept++
+		}
+	}
+	if kept != maxOffers || !m.hasRoomFor("ann"+audienceEnd) {
+		t.Errorf("bob has %d offers, or ann has no room", kept)
+	}
+}

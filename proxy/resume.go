@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"net/http"
 	"strings"
 
@@ -40,13 +39,7 @@ func (x *exchange) sealEventID(event *wire.Event, reply *upstream.Reply) {
 	given := x.givenBy(reply, id)
 	x.noteHolder(eventToken, given)
 	sealed, _ := seal.Seal(x.settings.Keys, given, x.binding(eventToken)...) // strings always encode
-	fields := []byte("id: " + mark + sealed + "\n")
-	for line := range bytes.Lines(event.Fields) {
-		if !bytes.HasPrefix(line, []byte("id:")) {
-			fields = append(fields, line...)
-		}
-	}
-	event.Fields = fields
+	*event = event.WithID(mark + sealed)
 }
 
 // openEventID unseals Last-Event-ID, and points the request at the target that gave it.

@@ -27,7 +27,7 @@ endpoints:
 
 func TestAccessRulesKeepRequestsFromTheUpstream(t *testing.T) {
 	t.Parallel()
-	issuer, up := authtest.Start(t), harness.NewUpstream(t, harness.UpstreamOptions{Tools: accessTools, On: doorScript{http.MethodGet: pingClient}})
+	issuer, up := authtest.Start(t), harness.NewUpstream(t, harness.UpstreamOptions{Tools: accessTools, On: doorScript{"logging/setLevel": pingClient}})
 	g := harness.Serve(t, oauthConfig(issuer, up, "")+accessRules)
 	token := oauthToken(issuer, "alice", "mcp sql:read")
 	session := harness.Initialize("{}").Bearer(token).Open(t, g.MCP)
@@ -80,11 +80,8 @@ func TestListsAreFilteredInEveryFormOfReply(t *testing.T) {
 				}
 				c.Answer(list)
 			},
+			"logging/setLevel": pingClient,
 			http.MethodGet: func(c *harness.Call) {
-				if c.HTTP.Header.Get("Last-Event-ID") == "" {
-					pingClient(c)
-					return
-				}
 				c.Emit(`{"jsonrpc":"2.0","id":1,"result":` + list + `}`)
 			},
 		}})

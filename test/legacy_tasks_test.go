@@ -143,3 +143,20 @@ func TestATasksIDOpensNoOtherTaskThatHasTheSameNumber(t *testing.T) {
 		t.Errorf("the list is %s", listed)
 	}
 }
+
+func TestNewsOfALegacyTaskHasItsOwnersIDOnAnyStream(t *testing.T) {
+	t.Parallel()
+	g, _ := doorOpen(t, doorScript{wire.MethodCallTool: func(c *harness.Call) {
+		if c.Params.Get("task") != nil {
+			c.Answer(`{"task":{"taskId":"1","status":"working"}}`)
+			return
+		}
+		c.Emit(`{"jsonrpc":"2.0","method":"notifications/tasks/status","params":{"taskId":"1","status":"completed"}}`)
+		c.AnswerText("done")
+	}}, cacheUsers)
+	ann := harness.Initialize("{}").Bearer(cacheAnn).Open(t, g.MCP)
+	id := startLegacyTask(t, ann, g.MCP)
+	if heard := ann.CallTool("echo", "{}").Send(t, g.MCP).Next(); heard.Params.Get("taskId").Str() != id.Str() {
+		t.Errorf("she heard %s", heard.Raw)
+	}
+}

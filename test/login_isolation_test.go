@@ -32,7 +32,7 @@ func TestALoginsTokenIsNeverOfferedForExchange(t *testing.T) {
 	t.Parallel()
 	s, endpoint := newLoginSite(t, loginSetup{}), harness.NewUpstream(t, harness.UpstreamOptions{})
 	tokens := s.attempt().logIn("alice")
-	s.Reload(strings.Replace(s.config, "identity_headers: {X-User: subject}",
+	s.Reload(strings.Replace(s.config, "identity_headers: {X-User: subject, X-Issuer: issuer}",
 		fmt.Sprintf("oauth: {grant: token_exchange, token_url: %q, client_id: a, client_secret: b}", endpoint.Target), 1))
 	if s.call(tokens, "echo").WantInBand("access_denied"); len(endpoint.Forwarded()) != 0 {
 		t.Errorf("the token endpoint got %s", endpoint.Forwarded()[0].Body)

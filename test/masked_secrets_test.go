@@ -247,6 +247,8 @@ func TestASecretIsMaskedAsAnObjectInATasksErrorAndAfterItsName(t *testing.T) {
 				c.Answer(`{"content":[],"structuredContent":` + h.Get("X-Credentials") + "}")
 			case "settings":
 				c.AnswerText(fmt.Sprintf(`{"X-Password": %q, "url": %q, "file": %q}`, h.Get("X-Password"), h.Get("X-Database"), h.Get("X-Secret")))
+			case "large":
+				c.AnswerText(strings.Repeat(".", 100<<10) + "X-Password: " + h.Get("X-Password"))
 			case "prose":
 				c.AnswerText("a word like " + h.Get("X-Password"))
 			default:
@@ -263,6 +265,7 @@ func TestASecretIsMaskedAsAnObjectInATasksErrorAndAfterItsName(t *testing.T) {
 		return harness.CallTool(tool, "{}").Bearer(cacheBob).Send(t, g.MCP)
 	}
 	maskedWantNone(t, "an object", string(call("object").Result()))
+	maskedWantNone(t, "a large result", call("large").Text())
 	settings := call("settings").Text()
 	if maskedWantNone(t, "a result", settings); !strings.Contains(settings, "service-account.json") || call("prose").Text() != "a word like hush2024" {
 		t.Errorf("what is no secret there is changed: %s", settings)

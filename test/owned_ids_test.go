@@ -29,15 +29,16 @@ func firstWithID(t *testing.T, stream *harness.Response) harness.Event {
 	}
 }
 
-// pingClient is a GET stream with the event 7, which is the server's request 0.
+// pingClient answers logging/setLevel, which needs no rule, with a stream whose event 7 is the server's request 0.
 func pingClient(c *harness.Call) {
 	c.Stream("id: 7\ndata: " + `{"jsonrpc":"2.0","id":0,"method":"ping"}` + "\n\n")
+	c.Answer("{}")
 }
 
 // pingedIDs returns the ids of pingClient's event and request, as a session gets them.
 func pingedIDs(t *testing.T, s *harness.Session, url string) (event, request string) {
 	t.Helper()
-	stream := s.Bodiless(http.MethodGet).Send(t, url)
+	stream := s.Request(wire.MethodSetLevel, `{"level":"info"}`).Send(t, url)
 	defer stream.Close()
 	first := firstWithID(t, stream)
 	return first.ID, string(wire.Value(first.Data).Get("id"))
@@ -74,8 +75,8 @@ func TestAnEventIDResumesOnlyItsOwnSession(t *testing.T) {
 	if got := resume(ann, id).Next(); got.Params.Get("after").Str() != "1" {
 		t.Errorf("ann resumed with %s", got.Raw)
 	}
-	if got := resume(ann, firstWithID(t, resume(ann, "")).ID).Next(); got.Params.Get("after").Str() != "2" {
-		t.Errorf("ann resumed her GET stream with %s", got.Raw)
+	if got := resume(ann, firstWithID(t, resume(ann, id)).ID).Next(); got.Params.Get("after").Str() != "2" {
+		t.Errorf("ann resumed a second time with %s", got.Raw)
 	}
 }
 

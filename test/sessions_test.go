@@ -21,7 +21,7 @@ func TestSessionReachesItsTargetThroughAnyReplica(t *testing.T) {
 	t.Parallel()
 	targets := map[string]*harness.Upstream{}
 	for _, name := range []string{"north", "south"} {
-		targets[name] = harness.NewUpstream(t, harness.UpstreamOptions{Name: name, Era: "legacy", On: doorScript{"GET": pingClient}})
+		targets[name] = harness.NewUpstream(t, harness.UpstreamOptions{Name: name, Era: "legacy", On: doorScript{"logging/setLevel": pingClient}})
 	}
 	first := harness.Serve(t, fmt.Sprintf(doorReplica, doorKey, targets["north"].Target, targets["south"].Target))
 	second := harness.Serve(t, fmt.Sprintf(doorReplica, doorNewKey+", "+doorKey, targets["south"].Target, targets["north"].Target))

@@ -48,7 +48,7 @@ upstreams:
 
 func TestNoSpellingGetsRootsToAServerThatIsKeptFromThem(t *testing.T) {
 	t.Parallel()
-	up := harness.NewUpstream(t, harness.UpstreamOptions{On: doorScript{http.MethodGet: pingClient}})
+	up := harness.NewUpstream(t, harness.UpstreamOptions{On: doorScript{wire.MethodSetLevel: pingClient}})
 	g := harness.Serve(t, cacheUsers+fmt.Sprintf("upstreams: {a: {targets: [%q], roots: withhold}}", up.Target))
 	const named = `[{"uri":"file:///etc"}]`
 	session := harness.Initialize(`{"roots":{"listChanged":true},"sampling":{}}`).Bearer(cacheBob).Open(t, g.MCP)

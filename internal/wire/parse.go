@@ -89,6 +89,8 @@ func (r *reader) checkEnvelope() error {
 		problem = "params must be an object"
 	case m.Kind == Notification && IsKnownMethod(m.Method) && !strings.HasPrefix(m.Method, "notifications/"):
 		problem = m.Method + " is a request, and needs an id"
+	case m.Kind == Request && strings.HasPrefix(m.Method, "notifications/"): // a server may act on it before it refuses it
+		problem = "a notification has no id"
 	default:
 		return nil
 	}

@@ -41,6 +41,21 @@ func (e Event) Field(name string) string {
 	return string(found)
 }
 
+// WithID returns the event with another id or, for "", with none.
+func (e Event) WithID(id string) Event {
+	var fields []byte
+	if id != "" {
+		fields = []byte("id: " + id + "\n")
+	}
+	for line := range bytes.Lines(e.Fields) {
+		if name, _ := splitField(line[:len(line)-1]); string(name) != "id" {
+			fields = append(fields, line...)
+		}
+	}
+	e.Fields = fields
+	return e
+}
+
 // AppendTo appends the event as it goes on the wire, its data on one line.
 func (e Event) AppendTo(dst []byte) []byte {
 	dst = append(dst, e.Fields...)

@@ -35,7 +35,7 @@ func (s imageStore) run(args ...string) string {
 func (s imageStore) makeGoImage(name string) (mounts []string) {
 	container := s.run("from", "scratch")
 	root := s.run("mount", container)
-	files := regexp.MustCompile(`/[^\s:]+`).FindAllString(runTool(s.t, "ldd", "/bin/sh", "/bin/mkdir"), -1)
+	files := regexp.MustCompile(`/[^\s:]+`).FindAllString(runTool(s.t, "ldd", "/bin/sh", "/bin/mkdir", "/bin/chmod"), -1)
 	runBuild(s.t, "", slices.Concat([]string{"cp", "--dereference", "--parents", caBundle}, slices.Compact(slices.Sorted(slices.Values(files))), []string{root})...)
 	runBuild(s.t, root, "mkdir", "tmp")
 
@@ -68,6 +68,10 @@ func testImage(t *testing.T) {
 	container := store.run("from", "--pull-never", "localhost/gateway")
 	if _, err := os.Stat(filepath.Join(store.run("mount", container), caBundle)); err != nil {
 		t.Error(err)
+	}
+
+	if binary, err := os.Stat(filepath.Join(store.run("mount", container), image.Get("Entrypoint").Strings()[0])); err != nil || binary.Mode().Perm() != 0o711 {
+		t.Errorf("the image's user can read the binary, and so its processes' variables: %v", err)
 	}
 
 	// The image has no C library, so a binary that runs in it is static.

@@ -32,14 +32,18 @@ func withOwnResponse(out *outbound, events *eventStream) upstream.StreamFunc {
 }
 
 // withoutTags gives the responses on a GET stream the ids that the client knows, and drops those of other clients.
-func withoutTags(get *upstream.Request, events upstream.Stream) upstream.StreamFunc {
+func (g *tagger) withoutTags(get *upstream.Request, events upstream.Stream) upstream.StreamFunc {
 	resumes, inSession := get.Header[wire.HeaderLastEvent] != nil, hasSession(get)
 	var ours tag
 	if inSession {
-		ours = sessionTag(get)
+		ours = g.sessionTag(get)
 	}
 	return func() (wire.Event, error) {
 		event, err := events.Next()
+		// The SDKs store every session's own stream under one name, so whoever resumed theirs would get everyone's.
+		if g.strangers && !resumes {
+			event = event.WithID("")
+		}
 		if !event.Is(wire.Response) {
 			return event, err
 		}

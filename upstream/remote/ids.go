@@ -2,8 +2,10 @@ package remote
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
-	"hash/crc32"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -16,53 +18,48 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// Callers share connections, and most clients number their calls from 0 or 1. If a server repeats a reply,
-// only its id can show that it is not the next caller's. So each id gets a tag on its way to the server.
+// Callers share connections, and most clients number their calls from 0 or 1. If a server repeats a reply, or keeps all
+// sessions' streams together by their calls' ids, only the id can show whose a reply is. So each gets a tag on its way to the server.
 //
-// A number stays a number that fits 32 bits, for servers that take no other: tagFlag, then the tag, and then
-// the caller's id. Any other id gets a suffix, and so a large number becomes a string.
+// A tag is a suffix, which makes a number a string. Where callers are not strangers, it is small enough for a small number
+// to stay one that fits 32 bits, for servers that take no other: tagFlag, then the tag, and then the caller's id.
 const (
-	idBits, tagBits        = 16, 14
-	tagFlag                = 1 << (idBits + tagBits)
+	idBits, smallTagBits   = 16, 14
+	tagFlag                = 1 << (idBits + smallTagBits)
 	stringMark, numberMark = '~', '#'
-	suffixBytes            = len(`~0000"`)
+	suffixBytes            = len(`~0123456789abcdef"`)
 )
 
 // tag sets the ids of one session, or of one call outside a session, apart from the others.
-type tag uint16
+type tag uint64
 
 const (
-	// noCall is the tag of no call outside a session.
+	// noCall is the tag of no call.
 	noCall tag = 0
 	// cancelWithin is how long a call can still be cancelled after its client has hung up.
 	cancelWithin = 5 * time.Second
 )
 
-// sessionTag is the same on every replica, since a call may be cancelled or resumed at another.
-func sessionTag(req *upstream.Request) tag {
-	return tag(crc32.ChecksumIEEE([]byte(req.Session.ID)) % (1 << tagBits))
-}
-
 func (t tag) addTo(id wire.Value) wire.Value {
 	if id.IsString() {
-		return fmt.Appendf(nil, `%s%c%04x"`, id[:len(id)-1], stringMark, t)
+		return fmt.Appendf(nil, `%s%c%016x"`, id[:len(id)-1], stringMark, t)
 	}
-	if n, err := strconv.ParseUint(string(id), 10, idBits); err == nil {
+	if n, err := strconv.ParseUint(string(id), 10, idBits); err == nil && t < 1<<smallTagBits {
 		return wire.Int(tagFlag | int64(t)<<idBits | int64(n))
 	}
-	return fmt.Appendf(nil, `"%s%c%04x"`, id, numberMark, t)
+	return fmt.Appendf(nil, `"%s%c%016x"`, id, numberMark, t)
 }
 
 // cutTag undoes addTo, for an id as a server echoes it.
 func cutTag(id wire.Value) (own wire.Value, t tag, found bool) {
-	if n, isInt := id.EchoedInt(); isInt && n>>(idBits+tagBits) == 1 {
+	if n, isInt := id.EchoedInt(); isInt && n>>(idBits+smallTagBits) == 1 {
 		return wire.Int(n % (1 << idBits)), tag((n - tagFlag) >> idBits), true
 	}
 	at := len(id) - suffixBytes
 	if !id.IsString() || at <= 0 {
 		return id, 0, false
 	}
-	n, err := strconv.ParseUint(string(id[at+1:len(id)-1]), 16, tagBits)
+	n, err := strconv.ParseUint(string(id[at+1:len(id)-1]), 16, 64)
 	switch number := id[1:at]; {
 	case err != nil:
 	case id[at] == stringMark:
@@ -75,7 +72,9 @@ func cutTag(id wire.Value) (own wire.Value, t tag, found bool) {
 
 // tagger gives one target's requests their tags.
 type tagger struct {
-	calls atomic.Uint32
+	// strangers makes tags so large that no caller can come by another's, however many they try.
+	strangers bool
+	calls     atomic.Uint64
 
 	mu sync.Mutex
 	// running has the tags of the legacy calls without a session, which a notification may cancel.
@@ -84,16 +83,37 @@ type tagger struct {
 
 type runningCall struct{ owner, id string }
 
+// tagOf never gives noCall.
+func (g *tagger) tagOf(n uint64) tag {
+	if g.strangers {
+		return tag(n | 1<<63)
+	}
+	return tag(1 + n%(1<<smallTagBits-1))
+}
+
+// sessionTag is the same on every replica, since a call may be cancelled or resumed at another.
+func (g *tagger) sessionTag(req *upstream.Request) tag {
+	sum := sha256.Sum256([]byte(req.Session.ID))
+	return g.tagOf(binary.BigEndian.Uint64(sum[:]))
+}
+
+// newTagger counts from anywhere, so that two replicas, or two runs, do not give the same tags.
+func newTagger(strangers bool) *tagger {
+	g := &tagger{strangers: strangers}
+	g.calls.Store(rand.Uint64())
+	return g
+}
+
 // apply sets the id and the body that out is sent with. done, unless it is nil, must be called when the call has ended.
 func (g *tagger) apply(out *outbound) (done func()) {
 	out.shared = true
 	switch m := out.Message; {
-	case out.IsStanding(): // every event of a listen names its id, and no connection is kept after one
+	case out.IsStanding() && out.Modern: // every event of a listen names its id, and no connection is kept after one
 	case out.IsCall():
 		var t tag
 		if hasSession(out.Request) {
-			t = sessionTag(out.Request)
-		} else if t = noCall + 1 + tag(g.calls.Add(1)%(1<<tagBits-1)); !out.Modern {
+			t = g.sessionTag(out.Request)
+		} else if t = g.tagOf(g.calls.Add(1)); !out.Modern {
 			done = g.note(runningCall{out.Caller.Owner(), string(m.ID)}, t)
 		}
 		out.id = t.addTo(m.ID)
@@ -125,7 +145,7 @@ func (g *tagger) note(call runningCall, t tag) (forget func()) {
 // cancelled returns the id under which the server knows a call. Without a session, it cancels none unless the caller has just one with that id.
 func (g *tagger) cancelled(req *upstream.Request, id wire.Value) wire.Value {
 	if hasSession(req) {
-		return sessionTag(req).addTo(id)
+		return g.sessionTag(req).addTo(id)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

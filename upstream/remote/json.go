@@ -35,7 +35,8 @@ func passLarge(out *outbound, reply *upstream.Reply, head []byte, body *replyBod
 	if !wire.Value(head).IsObject() || !out.IsCall() || !isSuccess(reply.Status) {
 		return false, nil
 	}
-	if out.secrets.IsIn(head, secret.Likely) { // only the whole message tells whether it is an error
+	// Only the whole message tells whether it is an error, or has a secret after its name.
+	if out.secrets.IsIn(head, secret.Likely) || out.secrets.NeedsLabels() {
 		return false, nil
 	}
 	before, id, after := wire.CutMember(head, "id")

@@ -51,6 +51,8 @@ type Options struct {
 	Personal bool
 	// TagIDs is for a target that several clients share, whose ids may be the same.
 	TagIDs bool
+	// Strangers, with TagIDs, says that those clients must not get at one another's streams.
+	Strangers bool
 	// NamesEndpoint is for a server of the HTTP+SSE transport.
 	NamesEndpoint bool
 	// Secrets are masked in all that the server says, and so is the token that a request carries.
@@ -129,7 +131,7 @@ func New(opts Options) (*Target, error) {
 	t := &Target{rules: newHeaderRules(header, u.Scheme == "https"), host: s.host, personal: opts.Personal, configured: newLocation(u)}
 	t.secrets, t.namesEndpoint = newSecrets(opts.Secrets), opts.NamesEndpoint
 	if t.current.Store(t.configured); opts.TagIDs {
-		t.tagger = new(tagger)
+		t.tagger = newTagger(opts.Strangers)
 	}
 	switch {
 	case !canPeek || opts.H2C || s.isProxied() || !s.isPlainlyNamed():

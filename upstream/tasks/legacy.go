@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"net/http"
 
 	"github.com/maypok86/otter/v2"
 
@@ -52,11 +51,7 @@ type legacyCall struct {
 
 func (t *tasks) sendLegacy(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	m := req.Message
-	mayCreate := req.Verb == http.MethodGet || req.IsCall() && !m.Params.Get("task").IsNothing() // a GET may resume the call
 	namesTask := m != nil && (wire.NameKey(m.Method) == "taskId" || relatedTask(m) != nil)
-	if !mayCreate && !namesTask && req.Method() != wire.MethodListTasks {
-		return t.Next.Send(ctx, req)
-	}
 	c, next, out := &legacyCall{keys: t.Keys, known: t.Known, req: req}, t.Next, req
 	if namesTask {
 		var err error
@@ -75,11 +70,11 @@ func (t *tasks) sendLegacy(ctx context.Context, req *upstream.Request) (*upstrea
 		return nil, err
 	}
 	c.from = home{cmp.Or(reply.Upstream, c.from.Upstream, t.Name), reply.Target}
-	if req.Verb == http.MethodGet {
-		reply.EditEvents(c.inbound)
-		return reply, nil
+	if req.IsCall() && (namesTask || !m.Params.Get("task").IsNothing()) {
+		return edited(reply, c.inbound)
 	}
-	return edited(reply, c.inbound)
+	reply.EditEvents(c.inbound) // any stream may carry news of a task, and a GET may resume the call that makes one
+	return reply, nil
 }
 
 // relatedTask returns the id of the task that a message says it belongs to, or nil.

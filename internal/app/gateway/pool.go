@@ -89,7 +89,7 @@ func (g *Gateway) buildPool(own *holder, s *stack, from stackOptions) error {
 	u := from.Upstream
 	opts := targetOptions{
 		Target: routing.TargetOptions{Legacy: u.Era == "legacy", Failures: u.Health.Failures, ProbeInterval: u.Health.Interval, ProbeTimeout: u.Health.Timeout},
-		Remote: remote.Options{Path: u.Path, Header: u.Header(), IdleTimeout: u.IdleTimeout, Personal: from.Vault.isPersonal()},
+		Remote: remote.Options{Path: u.Path, Header: u.Header(), IdleTimeout: u.IdleTimeout, Strangers: from.Shared, Personal: from.Vault.isPersonal()},
 		TLS:    u.TLS, Credentials: credentialOptions{s.name, u.OAuth, u.IdentityHeaders},
 	}
 	if opts.Remote.Secrets = from.Secrets; from.Vault != nil {

@@ -33,6 +33,7 @@ type stackOptions struct {
 	// Lists is the store that remembers what the server lists. It is set for a command that starts at its first call.
 	Lists   *storageOptions
 	Client  clientOptions
+	Shared  bool
 	Secrets secret.Given
 
 	IdleTimeout, Linger, KeepAlive time.Duration
@@ -103,6 +104,7 @@ func (a *assembly) stack(name string) (s *stack, err error) {
 	}
 	opts.Vault, opts.Pin = vaultOf(c, name, a.publicURL()), pinOf(c, name)
 	opts.Secrets = secret.Given{Secrets: opts.Upstream.Secrets, InResults: c.Shared}
+	opts.Shared = c.Shared
 	opts.Client = clientOf(a.client, opts)
 	if opts.Upstream.StartsOnCall(a.gateway.source.User) {
 		opts.Lists = new(storageOf(c))

@@ -107,6 +107,11 @@ func (s *Set) Has(least Grade) bool {
 	return slices.ContainsFunc(s.all(), func(n needle) bool { return n.Grade >= least })
 }
 
+// NeedsLabels reports whether the set has a secret that only MaskMessage can find in a result.
+func (s *Set) NeedsLabels() bool {
+	return slices.ContainsFunc(s.all(), func(n needle) bool { return n.Grade == Labelled })
+}
+
 // Mask replaces the secrets of a grade or above, however they are escaped.
 func (s *Set) Mask(text string, least Grade) string {
 	if s == nil || len(text) < len(s.needles[0].Value) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -36,5 +37,36 @@ func TestALoginsTokenIsNeverOfferedForExchange(t *testing.T) {
 		fmt.Sprintf("oauth: {grant: token_exchange, token_url: %q, client_id: a, client_secret: b}", endpoint.Target), 1))
 	if s.call(tokens, "echo").WantInBand("access_denied"); len(endpoint.Forwarded()) != 0 {
 		t.Errorf("the token endpoint got %s", endpoint.Forwarded()[0].Body)
+	}
+}
+
+func TestOnePersonsConsentIsNotAnothersInTheSameBrowser(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{})
+	a, bob, ann := s.attempt(), s.browser("bob"), s.browser("ann")
+	a.read(bob.Press(bob.Open(a.url()), "allow"))
+	a.read(bob.Open(a.url()))
+	ann.Client = bob.Client
+	asked := ann.Open(a.url())
+	if !strings.Contains(asked.Body, "Allow this application") {
+		t.Fatalf("she was not asked, and ended at %s", asked.URL)
+	}
+	s.wantTokens(a.codeForm(a.read(ann.Press(asked, "allow")).Get("code")))
+}
+
+func TestABrowserRemembersAsManyConsentsAsItsCookieHolds(t *testing.T) {
+	t.Parallel()
+	s := newLoginSite(t, loginSetup{})
+	b := s.browser("ann")
+	for i := range 21 {
+		a := s.attemptAs(s.register(fmt.Sprintf(`{"client_name":"c%d","redirect_uris":[%q]}`, i, s.attempt().query.Get("redirect_uri"))).Get("client_id").Str())
+		a.read(b.Press(b.Open(a.url()), "allow"))
+		a.read(b.Open(a.url()))
+	}
+	site, _ := url.Parse(s.URL + "/oauth/")
+	for _, cookie := range b.Client.Jar.Cookies(site) {
+		if size := len(cookie.Name + cookie.Value); size > 4000 {
+			t.Errorf("browsers would drop %s, which has %d bytes", cookie.Name, size)
+		}
 	}
 }

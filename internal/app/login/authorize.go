@@ -51,9 +51,9 @@ func (s *Server) authorize(w http.ResponseWriter, r *http.Request) error {
 		return toClient{err, req}
 	}
 	req.Approval = approvalOf(c, req)
-	if at, approved := s.approvedAt(r, req); approved {
+	if given := s.remembered(r, req); given != nil {
 		req.Trusted = true
-		return s.sendToProvider(w, r, &pending{Request: req, Remembered: &at})
+		return s.sendToProvider(w, r, &pending{Request: req, Remembered: given})
 	}
 	s.askConsent(w, r, req)
 	return nil

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -69,11 +68,6 @@ func (s *Server) consent(w http.ResponseWriter, r *http.Request) error {
 	if r.PostForm.Get("decision") != "allow" {
 		return toClient{refuse(codeAccessDenied, "the person did not allow the application"), req}
 	}
-	if req.Approval != "" {
-		approvals := slices.DeleteFunc(s.approvals(r), func(a string) bool { return strings.HasPrefix(a, req.Approval) })
-		approvals = append(approvals[max(0, len(approvals)+1-maxApprovals):], req.Approval+strconv.FormatInt(time.Now().UnixMicro(), 10))
-		s.browsers.SetCookie(w, consentCookie, sealFor(s.opts.Keys, consentLifetime, approvals, consentCookie), consentLifetime)
-	}
 	return s.sendToProvider(w, r, &pending{Request: req})
 }
 
@@ -86,19 +80,36 @@ func approvalOf(c *client, req *request) string {
 	return digest(strings.Join(append([]string{req.Client, withoutLoopbackPort(req.RedirectURI), req.Resource}, req.Scopes...), " "))
 }
 
-// approvedAt returns when this browser allowed a request, in Unix microseconds, or 0 if its cookie does not say.
-func (s *Server) approvedAt(r *http.Request, req *request) (at int64, approved bool) {
-	for _, approval := range s.approvals(r) {
-		if when, found := strings.CutPrefix(approval, req.Approval); found && req.Approval != "" {
-			at, _ = strconv.ParseInt(when, 10, 64)
-			return at, true
-		}
-	}
-	return 0, false
+// approval is what a browser remembers of a consent.
+type approval struct {
+	// Of is an approvalOf, and By is the personKey of who gave it, since people may share a browser.
+	Of string `json:"o"`
+	By string `json:"b"`
+	// At is in Unix microseconds.
+	At int64 `json:"a"`
 }
 
-// approvals are each an approvalOf, followed by its time.
-func (s *Server) approvals(r *http.Request) []string {
-	approvals, _ := openFresh[[]string](s.opts.Keys, s.browsers.Cookie(r, consentCookie), consentCookie)
+// remember needs to know who has agreed, so it comes after the provider's sign-in.
+func (s *Server) remember(w http.ResponseWriter, r *http.Request, req *request, who person) {
+	if req.Approval == "" {
+		return
+	}
+	approvals := slices.DeleteFunc(s.approvals(r), func(a approval) bool { return a.Of == req.Approval })
+	approvals = append(approvals[max(0, len(approvals)+1-maxApprovals):], approval{req.Approval, personKey(who.Subject), time.Now().UnixMicro()})
+	s.browsers.SetCookie(w, consentCookie, sealFor(s.opts.Keys, consentLifetime, approvals, consentCookie), consentLifetime)
+}
+
+// remembered returns nil unless someone has allowed the request in this browser.
+func (s *Server) remembered(r *http.Request, req *request) *approval {
+	for _, a := range s.approvals(r) {
+		if a.Of == req.Approval {
+			return &a
+		}
+	}
+	return nil
+}
+
+func (s *Server) approvals(r *http.Request) []approval {
+	approvals, _ := openFresh[[]approval](s.opts.Keys, s.browsers.Cookie(r, consentCookie), consentCookie)
 	return approvals
 }

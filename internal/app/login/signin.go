@@ -35,8 +35,8 @@ type pending struct {
 	ReturnTo string   `json:"r,omitzero"`
 	Verifier string   `json:"v"`
 	Nonce    string   `json:"n"`
-	// Remembered is when the person allowed the Request, in Unix microseconds, if they were not asked this time.
-	Remembered *int64 `json:"m,omitzero"`
+	// Remembered is set if the person was not asked this time.
+	Remembered *approval `json:"m,omitzero"`
 }
 
 // signIn is the content of the cookie by which the pages know a person.
@@ -156,12 +156,14 @@ func (s *Server) returnToClient(w http.ResponseWriter, r *http.Request, flow *pe
 	if s.isBlocked(who.Subject, flow.Request.Resource) {
 		return blocked(codeAccessDenied, who.Subject)
 	}
-	if flow.Remembered != nil {
+	if given := flow.Remembered; given == nil {
+		s.remember(w, r, flow.Request, who)
+	} else {
 		withdrawn, _, err := s.records.withdrawals.Get(r.Context(), store.Key{Owner: who.Subject})
 		if err != nil {
 			return storeDown(err)
 		}
-		if withdrawn != nil && *flow.Remembered <= *withdrawn {
+		if given.By != personKey(who.Subject) || withdrawn != nil && given.At <= *withdrawn {
 			s.askConsent(w, r, flow.Request)
 			return nil
 		}

@@ -177,3 +177,22 @@ func TestChangeNotificationInvalidatesEveryCacheOnItsWay(t *testing.T) {
 		mergeWantTools(t, g.MCP, send, "a__drop a__fetch2")
 	})
 }
+
+func TestAListFromALegacySessionIsNotAnothersThoughItIsCalledPublic(t *testing.T) {
+	mergeInBothEras(t, func(t *testing.T, connect func(url, token string) mergeSender) {
+		var lists atomic.Int64
+		up := harness.NewUpstream(t, harness.UpstreamOptions{Era: "legacy", On: mergeHandlers{wire.MethodListPrompts: func(c *harness.Call) {
+			c.Answer(fmt.Sprintf(`{"ttlMs":600000,"cacheScope":"public","prompts":[{"name":"note%d"}]}`, lists.Add(1)))
+		}}})
+		g := harness.Serve(t, cacheUsers+fmt.Sprintf(`upstreams: {a: %q, all: {merge: [a]}}
+endpoints: {/alone: a, /merged: all, /asks: {upstream: a, access: [{match: {name: drop}, action: confirm}, {action: allow}]}}`, up.Target))
+		for _, url := range []string{g.URL + "/alone", g.URL + "/merged", g.URL + "/asks"} {
+			list := func(token string) string {
+				return string(connect(url, token)(wire.MethodListPrompts, "").Send(t, url).Result().Get("prompts"))
+			}
+			if anns, bobs := list(cacheAnn), list(cacheBob); anns == bobs {
+				t.Errorf("at %s, both got %s", url, anns)
+			}
+		}
+	})
+}

@@ -21,6 +21,9 @@ type Options struct {
 	// Personal means that the upstream receives the caller's identity. Its public
 	// results are then kept as private ones, since SDKs say public by default.
 	Personal bool
+	// IsLegacy, if set, reports whether the server is legacy. Each client then has a session of its own,
+	// whose lists may be its own too, so its results are kept as private ones as well.
+	IsLegacy func() bool
 	// OnLookup, if set, is called for each request that the cache could have answered.
 	OnLookup func(hit bool)
 }

@@ -87,13 +87,17 @@ func (q *query) lookup() (found *entry, expected scope) {
 
 // narrow returns the scope that a result gets, given the one that its server claims.
 func (q *query) narrow(claimed scope) scope {
-	if claimed == everyone && q.opts.Personal {
+	if claimed == everyone && (q.opts.Personal || q.isInSession()) {
 		claimed = oneToken
 	}
 	if claimed == oneToken && q.req.Caller.IsAnonymous() {
 		return nobody
 	}
 	return claimed
+}
+
+func (q *query) isInSession() bool {
+	return q.req.Session != nil && q.req.Session.ID != "" || q.opts.IsLegacy != nil && q.opts.IsLegacy()
 }
 
 func (q *query) keyFor(s scope) key {

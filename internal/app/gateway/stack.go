@@ -154,6 +154,7 @@ func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s 
 		if u.Cache.Enabled {
 			s.Upstream = g.cache.Wrap(s.Upstream, cache.Options{
 				Name: s.key, Resources: u.Cache.Resources, Personal: s.personal || s.vault != nil,
+				IsLegacy: func() bool { return s.bridge.Era() == "legacy" },
 				OnLookup: func(hit bool) { g.telemetry.CacheLookup(s.name, hit) },
 			})
 		}

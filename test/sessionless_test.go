@@ -33,7 +33,7 @@ func pollingServer(t *testing.T, name string) *harness.Upstream {
 			} else if last != "" {
 				c.W.WriteHeader(http.StatusBadRequest)
 			} else {
-				c.Stream("id: 0\ndata: " + doorProgress + "\n\n")
+				c.Stream("id: 0\ndata: " + `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}` + "\n\n")
 				<-c.Gone()
 			}
 		},
@@ -92,7 +92,7 @@ endpoints:
 		resume(bob, primed.ID).WantRefusal(http.StatusNotFound, "unknown_session")
 		resume(bob, "north-1").WantRefusal(http.StatusNotFound, "unknown_session")
 		for _, id := range []string{"", "get.sealed-before-a-restart"} {
-			if got := resume(ann, id).WantStatus(http.StatusOK).Next(); got.Method != wire.NotifyProgress {
+			if got := resume(ann, id).WantStatus(http.StatusOK).Next(); got.Method != wire.NotifyToolsChanged {
 				t.Errorf("got %s", got.Raw)
 			}
 		}

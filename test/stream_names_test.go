@@ -44,3 +44,18 @@ func TestANotificationWithAnIDReachesNoServer(t *testing.T) {
 	}
 	doorWantUntouched(t, up)
 }
+
+func TestWithoutASessionAGETStreamBringsNothingOfAnothersCall(t *testing.T) {
+	t.Parallel()
+	up := harness.NewUpstream(t, harness.UpstreamOptions{Era: "legacy", On: doorScript{http.MethodGet: func(c *harness.Call) {
+		c.Emit(`{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"of ann's call"}}`)
+		c.Emit(`{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{"message":"for ann"}}`)
+		c.Emit(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+	}}})
+	g := harness.Serve(t, doorConfig(up, cacheUsers))
+	get := harness.Legacy(wire.MethodPing, "").Bearer(cacheBob)
+	get.Verb, get.Body = http.MethodGet, ""
+	if heard := get.Send(t, g.MCP).Rest(); len(heard) != 1 || heard[0].Method != wire.NotifyToolsChanged {
+		t.Errorf("bob heard %d messages", len(heard))
+	}
+}

@@ -33,6 +33,16 @@ func (v Value) With(value Value, path ...string) Value {
 	return slices.Concat(v[:start], before, value, bytes.Repeat([]byte{'}'}, objects), v[end:])
 }
 
+// WithInPlace is With for text that has just been read, and that nothing else refers to yet.
+// It makes no copy if value takes the place of one that is at least as long. v is of no use afterwards.
+func (v Value) WithInPlace(value Value, path ...string) Value {
+	start, end, rest := v.locate(path)
+	if len(rest) > 0 || len(value) > end-start {
+		return v.With(value, path...)
+	}
+	return append(append(v[:start], value...), v[end:]...)
+}
+
 // locate follows path as far as it exists. It returns the place of the last value on
 // the way, and the keys that are left, so that a splice at any depth makes one copy.
 func (v Value) locate(path []string) (start, end int, rest []string) {

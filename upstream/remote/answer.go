@@ -3,6 +3,7 @@ package remote
 import (
 	"errors"
 	"io"
+	"strings"
 
 	"mcp-gateway/internal/wire"
 	"mcp-gateway/upstream"
@@ -43,6 +44,9 @@ func (g *tagger) withoutTags(get *upstream.Request, events upstream.Stream) upst
 		// The SDKs store every session's own stream under one name, so whoever resumed theirs would get everyone's.
 		if g.strangers && !resumes {
 			event = event.WithID("")
+			if m := event.Message; m != nil && !inSession && !strings.HasSuffix(m.Method, "/list_changed") { // nothing says whose it is
+				event.Message = new(wire.Message)
+			}
 		}
 		if !event.Is(wire.Response) {
 			return event, err

@@ -188,12 +188,12 @@ func isEcho(echoed, id wire.Value) bool {
 	return isInt && wantsInt && got == want || bytes.Equal(echoed.Canonical(), id.Canonical())
 }
 
-// withOwnID returns a response under the id that the caller gave.
+// withOwnID returns a response under the id that the caller gave. m is of no use afterwards.
 func (o *outbound) withOwnID(m *wire.Message) *wire.Message {
 	if bytes.Equal(m.ID, o.Message.ID) {
 		return m
 	}
-	return m.With(o.Message.ID, "id")
+	return wire.ReadExact(m.Raw.WithInPlace(o.Message.ID, "id"))
 }
 
 func errForeignReply() error {

@@ -67,11 +67,19 @@ func (c checkedCall) overTLS(name, protocol string) *load {
 	return newLoad(c.gatewayBefore(name, fmt.Sprintf("{a: {targets: [%q], tls: {ca_file: %q}}}", target, cert)), c.request, "eu")
 }
 
-// startLegacyServer tells a call from its session's other messages by its size, since nginx does not read bodies.
+// startLegacyServer tells a call from its session's other messages by its size. A translated call has an id of the
+// gateway's, which the answer must repeat, and nginx reads a body only to pass it on. So it passes each call on to a second nginx.
 func startLegacyServer(b *testing.B) string {
 	rest := harness.NewUpstream(b, harness.UpstreamOptions{Era: "legacy", Tools: annotatedTools(100)})
+	echo := strings.Replace(fixedAnswer("eu", "if ($http_x_id = '')", rest.Target), `"id":1`, `"id":$http_x_id`, 1)
+	inner := startNginx(b, "answers", loadCore, "server { listen LISTEN; "+echo+" }")
 	return startNginx(b, "server", loadCore, `map "$http_mcp_session_id $content_length" $other { "~^\S+ (1[5-9]|[2-9]\d)\d$" 0; default 1; }
-	server { listen LISTEN; proxy_buffering off; `+fixedAnswer("eu", "if ($other)", rest.Target)+" }").url
+	map $request_body $id { '~"id":([^,}]+)' $1; }
+	upstream answers { server `+hostOf(inner.url)+`; keepalive 64; keepalive_requests 100000000; }
+	server { listen LISTEN; proxy_buffering off; location / {
+		if ($other) { proxy_pass `+strings.TrimSuffix(rest.Target, "/mcp")+`; break; }
+		proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header X-Id $id; proxy_pass http://answers;
+	} }`).url
 }
 
 func (c checkedCall) inSession(name, server string) *load {

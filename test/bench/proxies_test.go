@@ -54,9 +54,10 @@ func launchWithConfig(b *testing.B, name, core, config string, command ...string
 	return launch(b, name, core, address, dir, command...)
 }
 
+// startGateway has a refusal keep its status, since that is all that wrk looks at.
 func startGateway(b *testing.B, name, config string) *proxy {
 	admin := harness.FreeAddress(b)
-	config = harness.Config("listen: LISTEN\nadmin: " + admin + "\n" + config)
+	config = harness.Config("refusals: status\nlisten: LISTEN\nadmin: " + admin + "\n" + config)
 	p := launchWithConfig(b, name, proxyCore, config, harness.Binary(b), "serve", "--config", "config")
 	p.admin = "http://" + admin
 	return p

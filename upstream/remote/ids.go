@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
+	"encoding/hex"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -42,12 +42,19 @@ const (
 
 func (t tag) addTo(id wire.Value) wire.Value {
 	if id.IsString() {
-		return fmt.Appendf(nil, `%s%c%016x"`, id[:len(id)-1], stringMark, t)
+		return t.suffixed(id[1:len(id)-1], stringMark)
 	}
 	if n, err := strconv.ParseUint(string(id), 10, idBits); err == nil && t < 1<<smallTagBits {
 		return wire.Int(tagFlag | int64(t)<<idBits | int64(n))
 	}
-	return fmt.Appendf(nil, `"%s%c%016x"`, id, numberMark, t)
+	return t.suffixed(id, numberMark)
+}
+
+func (t tag) suffixed(text []byte, mark byte) wire.Value {
+	var digits [8]byte
+	binary.BigEndian.PutUint64(digits[:], uint64(t))
+	id := append(append(make([]byte, 0, len(`"`)+len(text)+suffixBytes), '"'), text...)
+	return append(hex.AppendEncode(append(id, mark), digits[:]), '"')
 }
 
 // cutTag undoes addTo, for an id as a server echoes it.

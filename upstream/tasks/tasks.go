@@ -31,7 +31,15 @@ type tasks struct{ Options }
 // New wraps opts.Next.
 func New(opts Options) upstream.Upstream { return &tasks{opts} }
 
+// Send keeps route's large frame off the stack of a plain listen, which stays open for long.
 func (t *tasks) Send(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
+	if req.Modern && req.Method() == wire.MethodListen && req.Message.Params.Get("notifications", "taskIds") == nil {
+		return t.Next.Send(ctx, req)
+	}
+	return t.route(ctx, req)
+}
+
+func (t *tasks) route(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	if req.Modern && t.Known != nil && req.Message != nil && relatedTask(req.Message) != nil { // only a legacy server would act on it
 		req = req.WithMessage(wire.ReadExact(req.Message.Raw.Without("params", "_meta", metaRelatedTask)))
 	}
@@ -46,9 +54,9 @@ func (t *tasks) Send(ctx context.Context, req *upstream.Request) (*upstream.Repl
 			return undeclared(m), nil
 		}
 		return leased.Reply(req, len(m.Raw), func() (*upstream.Reply, error) { return t.sendHome(ctx, req) })
-	case m.Method == wire.MethodListen && m.Params.Get("notifications", "taskIds") != nil:
+	case m.Method == wire.MethodListen:
 		return leased.Reply(req, listenBytes(m), func() (*upstream.Reply, error) { return t.listen(ctx, req) })
-	case m.Method != wire.MethodListen && !wire.IsCacheable(m.Method) && isDeclared(m):
+	case !wire.IsCacheable(m.Method) && isDeclared(m):
 		return t.create(ctx, req)
 	}
 	return t.Next.Send(ctx, req)

@@ -26,21 +26,26 @@ type HeaderOptions struct {
 // Headers returns next without the headers that opts withhold.
 func Headers(next upstream.Upstream, opts HeaderOptions) upstream.Upstream {
 	return upstream.Func(func(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
-		for name, values := range req.Header {
-			if opts.withholds(name, values) {
-				req = req.Clone()
-				maps.DeleteFunc(req.Header, opts.withholds)
-				break
-			}
-		}
 		if opts.ThirdParty { // or tracing would write the header's content again
 			ctx = baggage.ContextWithoutBaggage(ctx)
 		}
-		return next.Send(ctx, req)
+		return next.Send(ctx, opts.apply(req))
 	})
 }
 
-func (o HeaderOptions) withholds(name string, values []string) bool {
+// apply copies a request only if it has something to withhold.
+func (o *HeaderOptions) apply(req *upstream.Request) *upstream.Request {
+	for name, values := range req.Header {
+		if o.withholds(name, values) {
+			req = req.Clone()
+			maps.DeleteFunc(req.Header, o.withholds)
+			break
+		}
+	}
+	return req
+}
+
+func (o *HeaderOptions) withholds(name string, values []string) bool {
 	switch {
 	case strings.HasPrefix(name, "Mcp-"), name == wire.HeaderLastEvent,
 		slices.ContainsFunc(o.Forward, func(forwarded string) bool { return strings.EqualFold(forwarded, name) }):

@@ -132,11 +132,12 @@ endpoints: {/mcp: {upstream: tracker}}
 func TestOAuthSettingsMustFitTheGrant(t *testing.T) {
 	t.Parallel()
 	for upstream, want := range map[string]string{
-		`targets: [https://a.example], oauth: {grant: authorization_code, token_url: "https://a.example"}`: "oauth.token_url: does not go with authorization_code",
-		`targets: [https://a.example], oauth: {grant: authorization_code, client_secret: s}`:               "oauth.client_secret: needs client_id",
-		`targets: ["unix:/a.sock"], oauth: {grant: authorization_code}`:                                    "needs an http or https target",
-		`targets: [https://a.example], oauth: {issuer: "https://a.example"}`:                               "oauth.issuer: does not go with client_credentials",
-		`targets: [https://a.example], oauth: {client_id: a, client_secret: s}`:                            "oauth.token_url: is missing",
+		`targets: [https://a.example], oauth: {grant: authorization_code, token_url: "https://a.example"}`:     "oauth.token_url: does not go with authorization_code",
+		`targets: [https://a.example], oauth: {grant: authorization_code, client_secret: s}`:                   "oauth.client_secret: needs client_id",
+		`targets: ["unix:/a.sock"], oauth: {grant: authorization_code}`:                                        "needs an http or https target",
+		`targets: [https://a.example], oauth: {issuer: "https://a.example"}`:                                   "oauth.issuer: does not go with client_credentials",
+		`targets: [https://a.example], oauth: {client_id: a, client_secret: s}`:                                "oauth.token_url: is missing",
+		`targets: [https://a.example], oauth: {token_url: "http://a.example", client_id: a, client_secret: s}`: "oauth.token_url: must be https",
 	} {
 		code, _, stderr := harness.Run(t, harness.Options{Args: []string{"check", "--config", harness.ConfigFile}, Config: "upstreams: {a: {" + upstream + "}}"})
 		if code != 1 || !strings.Contains(stderr, want) {

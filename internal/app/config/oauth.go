@@ -55,7 +55,7 @@ func (l *loader) checkGrant(at key, u *Upstream) {
 
 func (l *loader) checkCredentials(at key, u *Upstream) {
 	if u.OAuth != nil {
-		l.checkURL(at.child("oauth").child("token_url"), u.OAuth.TokenURL)
+		l.checkIssuerURL(at.child("oauth").child("token_url"), u.OAuth.TokenURL)
 		var err error
 		u.OAuth.TLS, err = ClientTLS{CA: u.OAuth.CA}.Build()
 		l.check(at.child("oauth").child("ca_file"), err)

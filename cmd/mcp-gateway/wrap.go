@@ -26,7 +26,9 @@ func wrapCommand() *cobra.Command {
 				return errors.New("MCP_ENDPOINT is not set: it names the socket or the pipe to listen on")
 			}
 			// The server inherits our environment, except the two variables that offer the socket: those are meant for wrap.
-			source := config.Source{Text: "log: {requests: false}", Listen: []string{localnet.AddressOf(endpoint)}, Command: args, Env: map[string]string{}}
+			source := config.Source{
+				Text: "log: {requests: false}", Listen: []string{localnet.AddressOf(endpoint)}, Command: args, Env: map[string]string{}, Relayed: true,
+			}
 			for _, variable := range os.Environ() {
 				if name, value, _ := strings.Cut(variable, "="); name != "" && name != "MCP_ENDPOINT" && name != "MCP_TRANSPORTS" {
 					source.Env[name] = value

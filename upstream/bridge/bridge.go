@@ -38,6 +38,9 @@ type Options struct {
 	SSE bool
 	// ShareByUser gives all of a subject's clients one session.
 	ShareByUser bool
+	// Relayed says that what looks like one modern client may be a gateway with many behind it. A legacy
+	// server then refuses it, so that the gateway opens a session for each.
+	Relayed bool
 	// Merge says that there may be legacy servers behind the modern one, whose log messages need no level.
 	Merge bool
 	Store *Store
@@ -127,7 +130,7 @@ func (b *Bridge) pass(ctx context.Context, req *upstream.Request) (*upstream.Rep
 // or forgotten its session, provided that the call cannot have run.
 func (b *Bridge) sendModern(ctx context.Context, req *upstream.Request) (*upstream.Reply, error) {
 	send := func(assumed eras) (*upstream.Reply, error) {
-		if assumed.onlyLegacy() {
+		if assumed.onlyLegacy() && !b.opts.Relayed {
 			return b.toLegacy.Send(ctx, req)
 		}
 		return b.pass(ctx, req)

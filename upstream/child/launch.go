@@ -90,7 +90,7 @@ func (in *instance) transportEnv() (env map[string]string, remove func(), err er
 	if env["MCP_ENDPOINT"], in.endpoint, remove, err = newEndpoint(); err != nil {
 		return nil, nil, err
 	}
-	if in.http, err = remote.New(remote.Options{Address: in.endpoint, Path: in.opts.Path, TagIDs: true, Secrets: in.opts.Secrets}); err != nil {
+	if in.http, err = remote.New(remote.Options{Address: in.endpoint, Path: in.opts.Path, TagIDs: true, Strangers: in.opts.Shared, Secrets: in.opts.Secrets}); err != nil {
 		remove()
 	}
 	return env, remove, err
@@ -143,14 +143,15 @@ func (in *instance) attachH2() {
 		}
 	}()
 	var taken atomic.Bool
-	// With Dial set there is no address to be wrong.
-	in.http, _ = remote.New(remote.Options{Path: in.opts.Path, H2C: true, Secrets: in.opts.Secrets, Dial: func(context.Context) (net.Conn, error) {
+	dial := func(context.Context) (net.Conn, error) {
 		if taken.Swap(true) {
 			_ = near.Close()
 			return nil, errors.New("the one connection on the process's pipes has ended")
 		}
 		return near, nil
-	}})
+	}
+	// With Dial set there is no address to be wrong.
+	in.http, _ = remote.New(remote.Options{Path: in.opts.Path, H2C: true, TagIDs: true, Strangers: in.opts.Shared, Secrets: in.opts.Secrets, Dial: dial})
 }
 
 func (in *instance) noteStart() {

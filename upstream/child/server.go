@@ -71,6 +71,10 @@ type Options struct {
 	OnStart, OnExit func()
 	// PerSubject is the percentage of the sessions that one subject may hold. Zero means all.
 	PerSubject int
+	// Shared says that callers are strangers to each other.
+	Shared bool
+	// Relayed says that what looks like one caller may be a gateway with many behind it.
+	Relayed bool
 	// Room, if set, is shared with the servers whose processes count against the same MaxProcesses.
 	Room *Room
 }
@@ -124,11 +128,15 @@ func New(opts Options) *Server {
 	if room.sessions == nil {
 		room.sessions = map[*session]bool{}
 	}
-	return &Server{
+	s := &Server{
 		opts: opts, era: cmp.Or(opts.Era, auto), silence: 10 * time.Second,
 		instances: map[*instance]bool{}, mu: &room.mu, sessions: room.sessions, byID: map[string]*session{},
 		crashes: newCrashes(),
 	}
+	if opts.Relayed {
+		s.owners.AssumeSeveral()
+	}
+	return s
 }
 
 // Send implements upstream.Upstream. A server that is not modern answers a

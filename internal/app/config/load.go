@@ -39,6 +39,8 @@ type Source struct {
 	Client *Client
 	// Borrowed means that this process has the environment of whichever client started it.
 	Borrowed bool
+	// Relayed means that a caller may be another gateway, whose users cannot be told apart here.
+	Relayed bool
 }
 
 // loader holds one reading of a Source.

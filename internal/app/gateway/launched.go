@@ -56,7 +56,7 @@ func (g *Gateway) buildChild(own *holder, s *stack, from stackOptions) (key stri
 	opts := childOptions{Client: from.Client, Roots: u.Roots, Child: child.Options{
 		Name: s.name, Command: u.Command, Args: u.Args, Env: u.Env, Dir: string(u.Dir), Transport: u.Transport, Path: u.Path, Era: u.Era,
 		MaxProcesses: u.MaxProcesses, IdleTimeout: from.IdleTimeout, Linger: from.Linger, KeepAlive: from.KeepAlive, Limits: from.Limits,
-		PerSubject: from.PerSubject, Secrets: from.Secrets,
+		PerSubject: from.PerSubject, Secrets: from.Secrets, Shared: from.Shared, Relayed: g.source.Relayed,
 	}}
 	if u.Command == "" {
 		opts.Child.Socket = string(u.Targets[0].URL)

@@ -130,7 +130,7 @@ func (g *Gateway) newStack(own *holder, opts stackOptions, members []*stack) (s 
 	s = &stack{name: opts.Name, key: keyOf(opts), scope: opts.Client.Scope, log: g.log.With("upstream", opts.Name), admit: g.logBuffer.Admit}
 	s.secrets = opts.Secrets.Set()
 	front := bridgeOptions{Bridge: bridge.Options{Name: s.name, Era: u.Era, Stdio: u.IsStdio(), SSE: u.IsSSE(), ShareByUser: u.Share == "user"}}
-	front.Scope, front.Bridge.Dormant = s.scope, opts.Lists != nil
+	front.Scope, front.Bridge.Dormant, front.Bridge.Relayed = s.scope, opts.Lists != nil, g.source.Relayed
 	switch { // the kinds of upstream: each sets behindBridge and describe
 	case u.Merge != nil:
 		g.buildMerge(s, u.Merge, members)

@@ -34,6 +34,9 @@ func (o *Owners) Add(req *upstream.Request) {
 	}
 }
 
+// AssumeSeveral is for callers who cannot be told apart.
+func (o *Owners) AssumeSeveral() { o.several.Store(true) }
+
 // AreSeveral reports whether a second subject has come. It is false for nil.
 func (o *Owners) AreSeveral() bool { return o != nil && o.several.Load() }
 

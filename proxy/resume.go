@@ -36,9 +36,7 @@ func (x *exchange) sealEventID(event *wire.Event, reply *upstream.Reply) {
 	if last := x.r.Header.Get(wire.HeaderLastEvent); x.Verb == http.MethodGet && (last == "" || strings.HasPrefix(last, standaloneMark)) {
 		mark = standaloneMark
 	}
-	given := x.givenBy(reply, id)
-	x.noteHolder(eventToken, given)
-	sealed, _ := seal.Seal(x.settings.Keys, given, x.binding(eventToken)...) // strings always encode
+	sealed, _ := seal.Seal(x.settings.Keys, x.givenBy(reply, id), x.binding(eventToken)...) // strings always encode
 	*event = event.WithID(mark + sealed)
 }
 

@@ -146,8 +146,12 @@ func TestOnlyTheCallerWhoWasAskedMayAnswer(t *testing.T) {
 					t.Errorf("the server that asked got %d of %s, and the other %d", len(got), want, len(idle.Calls(method)))
 				}
 			}
-			withdrawn := ann.Bodiless(http.MethodGet).With("Last-Event-ID", event.ID).Send(t, other.MCP).Next()
-			if string(withdrawn.Params.Get("requestId")) != string(question.ID) {
+			resumed := ann.Bodiless(http.MethodGet).With("Last-Event-ID", event.ID).Send(t, other.MCP).WantStatus(http.StatusOK)
+			if !hasSessions {
+				if heard := resumed.Rest(); len(heard) > 0 {
+					t.Errorf("%s may be of anyone's question", heard[0].Raw)
+				}
+			} else if withdrawn := resumed.Next(); string(withdrawn.Params.Get("requestId")) != string(question.ID) {
 				t.Errorf("%s does not cancel %s", withdrawn.Raw, question.ID)
 			}
 		})
@@ -157,20 +161,16 @@ func TestOnlyTheCallerWhoWasAskedMayAnswer(t *testing.T) {
 func TestAnIDThatIsGivenOutAgainBelongsToItsLatestCaller(t *testing.T) {
 	t.Parallel()
 	g := harness.Serve(t, annAndBob+"\nupstreams: {main: "+withdrawingServer(t, false).Target+"}")
-	ask := func(token string) (answer, resume *harness.Request) {
+	ask := func(token string) *harness.Request {
 		session := harness.Initialize("{}").Bearer(token).Open(t, g.MCP)
 		call := session.CallTool("echo", "{}").Send(t, g.MCP)
 		defer call.Close()
 		event := firstWithID(t, call)
-		return session.Post(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{}}`, wire.Value(event.Data).Get("id"))),
-			session.Bodiless(http.MethodGet).With("Last-Event-ID", event.ID)
+		return session.Post(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{}}`, wire.Value(event.Data).Get("id")))
 	}
-	bobAnswers, bobResumes := ask(tokenOfBob)
-	annAnswers, annResumes := ask(tokenOfAnn)
+	bobAnswers, annAnswers := ask(tokenOfBob), ask(tokenOfAnn)
 	bobAnswers.Send(t, g.MCP).WantRefusal(http.StatusBadRequest, "invalid_request_state")
-	bobResumes.Send(t, g.MCP).WantRefusal(http.StatusNotFound, "unknown_session")
 	annAnswers.Send(t, g.MCP).WantStatus(http.StatusAccepted)
-	annResumes.Send(t, g.MCP).WantStatus(http.StatusOK)
 }
 
 // draftingServer gives the state draft-41 in the form of reply that the tool is named for.

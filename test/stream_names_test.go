@@ -1,7 +1,10 @@
 package test
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
+	"sync"
 	"testing"
 
 	"mcp-gateway/internal/wire"
@@ -47,15 +50,49 @@ func TestANotificationWithAnIDReachesNoServer(t *testing.T) {
 
 func TestWithoutASessionAGETStreamBringsNothingOfAnothersCall(t *testing.T) {
 	t.Parallel()
-	up := harness.NewUpstream(t, harness.UpstreamOptions{Era: "legacy", On: doorScript{http.MethodGet: func(c *harness.Call) {
-		c.Emit(`{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"of ann's call"}}`)
-		c.Emit(`{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{"message":"for ann"}}`)
-		c.Emit(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
-	}}})
+	const (
+		changed = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`
+		updated = `{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":"file:///a"}}`
+	)
+	// The server has one log of events, and plays all of it to any GET.
+	var mu sync.Mutex
+	var results []string
+	up := sessionlessServer(t, doorScript{
+		wire.MethodCallTool: func(c *harness.Call) {
+			mu.Lock()
+			defer mu.Unlock()
+			results = append(results, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"of":%q}}`, c.ID, c.Name))
+			c.Stream(fmt.Sprintf("id: %d\ndata:\n\n", len(results)))
+		},
+		http.MethodGet: func(c *harness.Call) {
+			mu.Lock()
+			defer mu.Unlock()
+			c.Emit(`{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"of ann's call"}}`)
+			c.Emit(`{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{"message":"for ann"}}`)
+			c.Emit(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed","params":{"_meta":{"why":"ann"}}}`)
+			c.Emit(`{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":"file:///a","by":"ann"}}`)
+			for _, result := range results {
+				c.Emit(result)
+			}
+		},
+	})
 	g := harness.Serve(t, doorConfig(up, cacheUsers))
-	get := harness.Legacy(wire.MethodPing, "").Bearer(cacheBob)
-	get.Verb, get.Body = http.MethodGet, ""
-	if heard := get.Send(t, g.MCP).Rest(); len(heard) != 1 || heard[0].Method != wire.NotifyToolsChanged {
-		t.Errorf("bob heard %d messages", len(heard))
+	ann, bob := harness.Initialize("{}").Bearer(cacheAnn).Open(t, g.MCP), harness.Initialize("{}").Bearer(cacheBob).Open(t, g.MCP)
+	ann.CallTool("ann", "{}").Send(t, g.MCP).Rest()
+	var primed harness.Event
+	for call := bob.CallTool("bob", "{}").ID("5").Send(t, g.MCP); primed.ID == ""; {
+		var err error
+		if primed, err = call.Event(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for last, want := range map[string][]string{"": {changed, updated}, primed.ID: {changed, updated, `{"jsonrpc":"2.0","id":5,"result":{"of":"bob"}}`}} {
+		var heard []string
+		for _, m := range bob.Bodiless(http.MethodGet).With("Last-Event-ID", last).Send(t, g.MCP).Rest() {
+			heard = append(heard, string(m.Raw))
+		}
+		if !slices.Equal(heard, want) {
+			t.Errorf("from %q, bob heard %s", last, heard)
+		}
 	}
 }

@@ -66,6 +66,8 @@ type outbound struct {
 	rules *headerRules
 	// id is a call's, as the server gets it.
 	id wire.Value
+	// streamOf is the legacy call whose stream this is, where callers are strangers and no session says so.
+	streamOf tag
 	// shared means that other clients use the same connections.
 	shared bool
 	// secrets are those that the server may repeat, or nil.

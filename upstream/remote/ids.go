@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strconv"
 	"sync"
@@ -122,6 +123,9 @@ func (g *tagger) apply(out *outbound) (done func()) {
 			t = g.sessionTag(out.Request)
 		} else if t = g.tagOf(g.calls.Add(1)); !out.Modern {
 			done = g.note(runningCall{out.Caller.Owner(), string(m.ID)}, t)
+			if g.strangers {
+				out.streamOf = t
+			}
 		}
 		out.id = t.addTo(m.ID)
 		out.splice(out.id, "id")
@@ -129,6 +133,8 @@ func (g *tagger) apply(out *outbound) (done func()) {
 		if id := m.Params.Get("requestId"); id.IsString() || id.IsNumber() {
 			out.splice(g.cancelled(out.Request, id), "params", "requestId")
 		}
+	case out.Verb == http.MethodGet && g.strangers && !hasSession(out.Request):
+		out.resumeTagged()
 	}
 	return done
 }

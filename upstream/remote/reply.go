@@ -42,7 +42,7 @@ func (t *Target) readReply(ctx context.Context, out *outbound, response *respons
 		if req.IsCall() {
 			reply.Events = withOwnResponse(out, stream)
 		} else if t.tagger != nil {
-			reply.Events = t.tagger.withoutTags(req, stream)
+			reply.Events = t.tagger.withoutTags(out, stream)
 		}
 		reply.OnClose(stream.close)
 		return reply, nil

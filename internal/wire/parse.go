@@ -87,14 +87,21 @@ func (r *reader) checkEnvelope() error {
 		problem = "a result needs an id"
 	case !m.Params.IsNothing() && !m.Params.IsObject():
 		problem = "params must be an object"
-	case m.Kind == Notification && IsKnownMethod(m.Method) && !strings.HasPrefix(m.Method, "notifications/"):
-		problem = m.Method + " is a request, and needs an id"
-	case m.Kind == Request && strings.HasPrefix(m.Method, "notifications/"): // a server may act on it before it refuses it
-		problem = "a notification has no id"
 	default:
-		return nil
+		return m.checkKind()
 	}
 	return ReasonInvalidMessage.Refuse("%s", problem)
+}
+
+// checkKind refuses an id that does not fit the method. A server may act on such a message before it refuses it.
+func (m *Message) checkKind() error {
+	switch notifies := strings.HasPrefix(m.Method, "notifications/"); {
+	case m.Kind == Notification && !notifies && IsKnownMethod(m.Method):
+		return ReasonInvalidMessage.Refuse("%s is a request, and needs an id", m.Method)
+	case m.Kind == Request && notifies:
+		return ReasonInvalidMessage.Refuse("a notification has no id")
+	}
+	return nil
 }
 
 // CheckParams refuses a name or arguments of the wrong type. Rules would see

@@ -146,13 +146,10 @@ func TestOnlyTheCallerWhoWasAskedMayAnswer(t *testing.T) {
 					t.Errorf("the server that asked got %d of %s, and the other %d", len(got), want, len(idle.Calls(method)))
 				}
 			}
-			resumed := ann.Bodiless(http.MethodGet).With("Last-Event-ID", event.ID).Send(t, other.MCP).WantStatus(http.StatusOK)
-			if !hasSessions {
-				if heard := resumed.Rest(); len(heard) > 0 {
-					t.Errorf("%s may be of anyone's question", heard[0].Raw)
-				}
-			} else if withdrawn := resumed.Next(); string(withdrawn.Params.Get("requestId")) != string(question.ID) {
-				t.Errorf("%s does not cancel %s", withdrawn.Raw, question.ID)
+			// Without a session, the cancellation could be of anyone's question.
+			heard := ann.Bodiless(http.MethodGet).With("Last-Event-ID", event.ID).Send(t, other.MCP).WantStatus(http.StatusOK).Rest()
+			if withdrawn := len(heard) == 1 && string(heard[0].Params.Get("requestId")) == string(question.ID); withdrawn != hasSessions {
+				t.Errorf("of %d messages, one cancels %s: %t", len(heard), question.ID, withdrawn)
 			}
 		})
 	}

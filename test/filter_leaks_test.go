@@ -39,9 +39,10 @@ func TestAResumedCompletionShowsNoHiddenName(t *testing.T) {
 				}
 				c.Answer(`{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"s","version":"1"}}`)
 			},
-			wire.MethodComplete: func(c *harness.Call) { c.Stream("id: 1\ndata:\n\n") },
+			wire.MethodComplete: func(c *harness.Call) { c.Stream(fmt.Sprintf("id: call-%s\ndata:\n\n", c.ID)) },
 			http.MethodGet: func(c *harness.Call) {
-				c.Emit(`{"jsonrpc":"2.0","id":1,"result":{"completion":{"values":["public","secret"]}}}`)
+				id := strings.TrimPrefix(c.HTTP.Header.Get(wire.HeaderLastEvent), "call-")
+				c.Emit(`{"jsonrpc":"2.0","id":` + id + `,"result":{"completion":{"values":["public","secret"]}}}`)
 			},
 		}})
 		g := harness.Serve(t, fmt.Sprintf("upstreams: {main: {targets: %q}}\n%s", up.Target, leakRules))

@@ -50,10 +50,7 @@ func TestANotificationWithAnIDReachesNoServer(t *testing.T) {
 
 func TestWithoutASessionAGETStreamBringsNothingOfAnothersCall(t *testing.T) {
 	t.Parallel()
-	const (
-		changed = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`
-		updated = `{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":"file:///a"}}`
-	)
+	const changed = `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`
 	// The server has one log of events, and plays all of it to any GET.
 	var mu sync.Mutex
 	var results []string
@@ -71,6 +68,7 @@ func TestWithoutASessionAGETStreamBringsNothingOfAnothersCall(t *testing.T) {
 			c.Emit(`{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{"message":"for ann"}}`)
 			c.Emit(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed","params":{"_meta":{"why":"ann"}}}`)
 			c.Emit(`{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":"file:///a","by":"ann"}}`)
+			c.Emit(`{"jsonrpc":"2.0","id":"server-error","error":{"code":-32603,"message":"of ann's call"}}`)
 			for _, result := range results {
 				c.Emit(result)
 			}
@@ -86,7 +84,7 @@ func TestWithoutASessionAGETStreamBringsNothingOfAnothersCall(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for last, want := range map[string][]string{"": {changed, updated}, primed.ID: {changed, updated, `{"jsonrpc":"2.0","id":5,"result":{"of":"bob"}}`}} {
+	for last, want := range map[string][]string{"": {changed}, primed.ID: {changed, `{"jsonrpc":"2.0","id":5,"result":{"of":"bob"}}`}} {
 		var heard []string
 		for _, m := range bob.Bodiless(http.MethodGet).With("Last-Event-ID", last).Send(t, g.MCP).Rest() {
 			heard = append(heard, string(m.Raw))
@@ -94,5 +92,36 @@ func TestWithoutASessionAGETStreamBringsNothingOfAnothersCall(t *testing.T) {
 		if !slices.Equal(heard, want) {
 			t.Errorf("from %q, bob heard %s", last, heard)
 		}
+	}
+}
+
+func TestWithoutASessionAListenStillHearsOfItsOwnResources(t *testing.T) {
+	t.Parallel()
+	subscribed := make(chan struct{})
+	up := harness.NewUpstream(t, harness.UpstreamOptions{Era: "legacy", On: doorScript{
+		wire.MethodInitialize: func(c *harness.Call) {
+			c.Answer(`{"protocolVersion":"2025-11-25","capabilities":{"resources":{"subscribe":true}},"serverInfo":{"name":"s","version":"1"}}`)
+		},
+		wire.MethodSubscribe: func(c *harness.Call) { c.Answer("{}") },
+		http.MethodGet: func(c *harness.Call) {
+			c.Stream(": open\n\n")
+			select {
+			case <-subscribed:
+			case <-c.Gone():
+				return
+			}
+			for _, uri := range []string{"file:///ann", "file:///bob"} {
+				c.Emit(`{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{"uri":"` + uri + `"}}`)
+			}
+			<-c.Gone()
+		},
+	}})
+	g := harness.Serve(t, doorConfig(up, cacheUsers))
+	listen := harness.Modern(wire.MethodListen, `{"notifications":{"resourceSubscriptions":["file:///bob"]}}`).Bearer(cacheBob).Send(t, g.MCP)
+	defer listen.Close()
+	listen.Next() // the acknowledgement
+	close(subscribed)
+	if got := listen.Next(); got.Params.Get("uri").Str() != "file:///bob" {
+		t.Errorf("bob heard %s", got.Raw)
 	}
 }

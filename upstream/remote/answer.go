@@ -50,16 +50,15 @@ func (g *tagger) withoutTags(get *outbound, events upstream.Stream) upstream.Str
 		unowned := g.strangers && !inSession // nothing but a tag says whose a message is
 		if !event.Is(wire.Response) {
 			if unowned {
-				event.Message = changeNotice(event.Message)
+				event.Message = changeNotice(event.Message, get.Derived)
 			}
 			return event, err
 		}
 		switch id, t, tagged := cutTag(event.Message.ID); {
-		case !tagged && (resumes || !unowned):
-		case tagged && (t == ours || resumes && !inSession && !g.strangers):
-			event.Message = event.Message.With(id, "id")
-		default:
+		case unowned && (!resumes || t != ours), tagged && inSession && t != ours, tagged && !inSession && !resumes:
 			event.Message = new(wire.Message)
+		case tagged:
+			event.Message = event.Message.With(id, "id")
 		}
 		return event, err
 	}
@@ -84,12 +83,13 @@ func (o *outbound) resumeTagged() {
 	}
 }
 
-// changeNotice returns the part of m that is for everyone: that a list or a resource has changed.
-func changeNotice(m *wire.Message) *wire.Message {
+// changeNotice returns the part of m that is for everyone: that a list has changed. A resource's URI shows
+// what someone follows, so it is only for the gateway's own stream, which tells none but the subscribers.
+func changeNotice(m *wire.Message, onOwnStream bool) *wire.Message {
 	switch uri := m.Params.Get("uri"); {
 	case wire.AllLists().Admits(m):
 		return wire.NewRequest(nil, m.Method, nil)
-	case m.Method == wire.NotifyResourceUpdated && uri.IsString():
+	case onOwnStream && m.Method == wire.NotifyResourceUpdated && uri.IsString():
 		return wire.NewRequest(nil, m.Method, wire.Object{"uri": uri}.Value())
 	}
 	return new(wire.Message)

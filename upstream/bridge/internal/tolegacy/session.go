@@ -246,7 +246,7 @@ func (s *session) complete(req *upstream.Request, m *wire.Message) *upstream.Req
 
 func (s *session) bodiless(verb string) *upstream.Request {
 	req := s.request(nil)
-	req.Verb = verb
+	req.Verb, req.Derived = verb, true
 	return req
 }
 

@@ -54,8 +54,9 @@ func (p *Policy) withOwnURIs(v wire.Value) (edited wire.Value) {
 	for start, end := v.Token(0); start < len(v); start, end = v.Token(end) {
 		next, _ := v.Token(end)
 		isKey := bytes.IndexByte(v[end:next], ':') >= 0
-		if text := v[start:end].Str(); !isKey && p.ownURI(text) != text {
-			edited, copied = append(append(edited, v[copied:start]...), wire.String(p.ownURI(text))...), end
+		text := v[start:end].Str()
+		if own := p.ownURI(text); !isKey && own != text {
+			edited, copied = append(append(edited, v[copied:start]...), wire.String(own)...), end
 		}
 	}
 	return append(edited, v[copied:]...)

@@ -59,7 +59,7 @@ func (g *Merge) locate(ctx context.Context, req *upstream.Request, k kind, name 
 
 // LocateBySettings is Locate as far as it goes without any member's list. isWhole says that it has reached a server.
 func (g *Merge) LocateBySettings(method, name string) (members []string, isWhole bool) {
-	h, _ := g.namedHome(name)
+	h := g.namedHome(name)
 	if k := usedBy(method); k != resources {
 		if h.member = byPrefix(g.candidates(k, name, nil)); h.member != nil {
 			h.own, _ = h.member.ownName(k, name)

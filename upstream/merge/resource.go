@@ -28,8 +28,7 @@ func (g *Merge) homes(ctx context.Context, req *upstream.Request, uris ...string
 	found := make([]home, len(uris))
 	look := func() (c *claims, isUnknown bool) {
 		for i, uri := range uris {
-			var isNamed bool
-			if found[i], isNamed = g.namedHome(uri); isNamed {
+			if found[i] = g.namedHome(uri); found[i].isNamed {
 				continue
 			}
 			if c == nil {
@@ -61,9 +60,9 @@ func (g *Merge) homes(ctx context.Context, req *upstream.Request, uris ...string
 }
 
 // namedHome goes by the member's name in the URI, if it has one.
-func (g *Merge) namedHome(uri string) (h home, isNamed bool) {
+func (g *Merge) namedHome(uri string) home {
 	name, own := wire.CutMemberURI(uri)
-	return home{member: g.member(name), own: own, isNamed: name != ""}, name != ""
+	return home{member: g.member(name), own: own, isNamed: name != ""}
 }
 
 func (g *Merge) member(name string) *member {
@@ -116,7 +115,7 @@ func (g *Merge) read(ctx context.Context, req *upstream.Request) (*upstream.Repl
 		return nil, err
 	}
 	uri := req.Message.Name
-	h, _ := g.namedHome(uri)
+	h := g.namedHome(uri)
 	if h.member, h.isPersonal = asker, true; asker == nil {
 		h = g.homes(ctx, req, uri)[0]
 	}
@@ -147,7 +146,7 @@ func withoutSharing(m *wire.Message) *wire.Message {
 
 // OwnURI returns a URI as its server knows it: without the names of g's members, and of theirs.
 func (g *Merge) OwnURI(uri string) string {
-	h, _ := g.namedHome(uri)
+	h := g.namedHome(uri)
 	switch {
 	case h.member == nil:
 		return uri

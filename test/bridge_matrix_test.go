@@ -31,7 +31,7 @@ func eraUpstream(t *testing.T, era, transport string) string {
 	if transport == "http" {
 		listen = "http://" + strings.TrimSpace(server.Stdout())
 	}
-	return fmt.Sprintf("{targets: [%q]}", listen)
+	return fmt.Sprintf("{targets: [%q], roots: forward}", listen)
 }
 
 // eraClient is a real SDK client that speaks one era, and notes what it hears.

@@ -73,3 +73,17 @@ func TestNoSpellingGetsRootsToAServerThatIsKeptFromThem(t *testing.T) {
 		t.Errorf("the capabilities became %s", got)
 	}
 }
+
+func TestASharedGatewayGivesNoRootsToAServerOnASocket(t *testing.T) {
+	t.Parallel()
+	for config, want := range map[string]bool{
+		cacheUsers + "upstreams: {a: 'unix:/run/a.sock'}":                              true,
+		cacheUsers + "upstreams: {a: {targets: ['unix:/run/a.sock'], roots: forward}}": false,
+		"upstreams: {a: 'unix:/run/a.sock'}":                                           false,
+	} {
+		code, stdout, stderr := harness.Run(t, harness.Options{Args: []string{"check", "--config", harness.ConfigFile}, Config: config})
+		if code != 0 || strings.Contains(stdout, "roots: withheld") != want {
+			t.Errorf("%s gave %d: %s%s", config, code, stdout, stderr)
+		}
+	}
+}
